@@ -1,0 +1,9 @@
+package main
+
+import "github.com/spf13/cobra"
+
+func commands(a *app) []*cobra.Command {
+	return []*cobra.Command{
+		// One line per command.
+	}
+}

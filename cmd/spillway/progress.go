@@ -1,0 +1,71 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/term"
+)
+
+const (
+	terminalProgressEvery = 100 * time.Millisecond
+	plainProgressEvery    = 5 * time.Second
+)
+
+// progressLine shows the state of a long job on stderr. A terminal gets one
+// line, rewritten in place; a log gets a plain line every few seconds. A job
+// shorter than one interval prints nothing. It is safe for concurrent use.
+//
+// Spillway prints no colour and no escape sequence, so NO_COLOR always holds.
+type progressLine struct {
+	w     io.Writer
+	width int // of the terminal; 0 for a log
+	every time.Duration
+
+	mu    sync.Mutex
+	last  time.Time
+	shown int // characters now on the terminal's line
+}
+
+func (a *app) progress() *progressLine {
+	p := &progressLine{w: a.stderr, every: plainProgressEvery, last: time.Now()}
+	if f, ok := a.stderr.(*os.File); ok && os.Getenv("TERM") != "dumb" {
+		if width, _, err := term.GetSize(int(f.Fd())); err == nil && width > 1 {
+			p.width, p.every = width, terminalProgressEvery
+		}
+	}
+	return p
+}
+
+// Update shows the latest state. It may be called as often as wanted.
+func (p *progressLine) Update(format string, args ...any) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if time.Since(p.last) < p.every {
+		return
+	}
+	p.last = time.Now()
+	text := strings.ReplaceAll(printable(fmt.Sprintf(format, args...)), "\n", " ")
+	if p.width == 0 {
+		fmt.Fprintln(p.w, text)
+		return
+	}
+	line := []rune(text)
+	line = line[:min(len(line), p.width-1)] // a wrapped line cannot be rewritten
+	fmt.Fprintf(p.w, "\r%-*s", p.shown, string(line))
+	p.shown = len(line)
+}
+
+// Done clears the line, ready for results. The line can be used again.
+func (p *progressLine) Done() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.shown > 0 {
+		fmt.Fprintf(p.w, "\r%*s\r", p.shown, "")
+		p.shown = 0
+	}
+}
