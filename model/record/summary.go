@@ -1,0 +1,134 @@
+package record
+
+import (
+	"slices"
+	"time"
+)
+
+// Summary describes a run's attempts, apart from those of the warm-up.
+// Times are in seconds, and rates are shares of Requests from 0 to 1.
+type Summary struct {
+	Kind   Kind   `json:"kind,omitempty"`
+	Stream string `json:"stream,omitempty"` // set when it covers just one
+
+	Requests      int      `json:"requests"` // attempts, retries included
+	Outcomes      Outcomes `json:"outcomes"`
+	RejectedRate  float64  `json:"rejected_rate"`
+	AbandonedRate float64  `json:"abandoned_rate"`
+	FailedRate    float64  `json:"failed_rate"`
+	// RejectedByCode counts rejections by effective status, and Reasons all
+	// attempts that were not ok by their reason.
+	RejectedByCode map[int]int    `json:"rejected_by_code,omitempty"`
+	Reasons        map[string]int `json:"reasons,omitempty"`
+	Final          Final          `json:"final"`
+	Warmup         int            `json:"warmup"` // attempts left out
+
+	// HitRate is cached tokens over prompt tokens, in ok attempts. It means
+	// nothing unless CacheReported. Some servers leave the count out when it is
+	// zero, so an attempt without one counts as a miss.
+	HitRate       float64 `json:"hit_rate"`
+	CacheReported bool    `json:"cache_reported"`
+
+	// These four cover ok attempts. ITL is each attempt's mean time between
+	// tokens, and MaxGap its longest pause.
+	TTFT   Stats `json:"ttft_s"`
+	ITL    Stats `json:"itl_s"`
+	E2E    Stats `json:"e2e_s"`
+	MaxGap Stats `json:"max_gap_s"`
+
+	RejectTime Stats `json:"reject_time_s"` // how long rejections took
+	Lateness   Stats `json:"lateness_s"`    // sent minus scheduled
+
+	Duration     float64    `json:"duration_s"`    // from the first send to the last end
+	PromptTokens int        `json:"prompt_tokens"` // of ok attempts
+	OutputTokens int        `json:"output_tokens"` // of ok attempts
+	Throughput   Throughput `json:"throughput"`
+	Goodput      float64    `json:"goodput"` // the share that was ok within the targets
+
+	Streams  []Summary `json:"streams,omitempty"` // by name, when there are several
+	Warnings []Warning `json:"warnings"`
+}
+
+// Of returns the summary of one stream, if the run has it.
+func (s Summary) Of(stream string) (Summary, bool) {
+	for _, part := range s.Streams {
+		if part.Stream == stream {
+			return part, true
+		}
+	}
+	if len(s.Streams) == 0 && s.Stream == stream {
+		return s, true
+	}
+	return Summary{}, false
+}
+
+// Outcomes counts by outcome.
+type Outcomes struct {
+	OK        int `json:"ok"`
+	Rejected  int `json:"rejected"`
+	Abandoned int `json:"abandoned"`
+	Failed    int `json:"failed"`
+}
+
+// Final counts each request once, by its last attempt: what users saw.
+type Final struct {
+	Requests int      `json:"requests"`
+	Outcomes Outcomes `json:"outcomes"`
+}
+
+// Throughput is per second of the summary's Duration.
+type Throughput struct {
+	Offered      float64 `json:"offered_per_s"`  // all attempts
+	Requests     float64 `json:"requests_per_s"` // ok attempts
+	Good         float64 `json:"good_per_s"`     // ok within the targets
+	PromptTokens float64 `json:"prompt_tokens_per_s"`
+	OutputTokens float64 `json:"output_tokens_per_s"`
+}
+
+// Stats describes Count durations, in seconds. Quantiles are exact, by nearest
+// rank. With no durations, all are 0.
+type Stats struct {
+	Count int     `json:"count"`
+	Mean  float64 `json:"mean"`
+	P50   float64 `json:"p50"`
+	P90   float64 `json:"p90"`
+	P95   float64 `json:"p95"`
+	P99   float64 `json:"p99"`
+	Max   float64 `json:"max"`
+}
+
+// NewStats describes values, which it sorts in place.
+func NewStats(values []time.Duration) Stats {
+	n := len(values)
+	if n == 0 {
+		return Stats{}
+	}
+	slices.Sort(values)
+	var sum float64
+	for _, v := range values {
+		sum += float64(v)
+	}
+	// Whole numbers, because 0.95 * 20 is not 19 in floating point.
+	rank := func(percent int) float64 { return float64(values[(n*percent+99)/100-1]) / 1e9 }
+	return Stats{n, sum / float64(n) / 1e9, rank(50), rank(90), rank(95), rank(99), rank(100)}
+}
+
+// Targets are the latencies within which an ok attempt counts toward goodput.
+// Zero sets no target.
+type Targets struct {
+	TTFT, ITL, E2E time.Duration
+	// Streams holds the targets of streams that have their own, in place of the above.
+	Streams map[string]Targets
+}
+
+// Met reports whether r was ok and within the targets of its stream.
+func (t Targets) Met(r *Request) bool {
+	if own, ok := t.Streams[r.Stream]; ok {
+		t = own
+	}
+	if r.Outcome != OK || t.TTFT > 0 && r.TTFT > t.TTFT || t.E2E > 0 && r.E2E > t.E2E {
+		return false
+	}
+	itl, _ := r.ITL()
+	return t.ITL == 0 || itl <= t.ITL
+}
