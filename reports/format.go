@@ -1,0 +1,77 @@
+package reports
+
+import (
+	"math"
+	"strconv"
+	"strings"
+)
+
+// figure writes v to three significant digits, or whole from 100 up, with commas between thousands.
+func figure(v float64) string {
+	if math.Abs(v) < 99.95 {
+		return strconv.FormatFloat(significant(v, 3), 'f', -1, 64)
+	}
+	digits := strconv.FormatFloat(math.Abs(v), 'f', 0, 64)
+	for i := len(digits) - 3; i > 0; i -= 3 {
+		digits = digits[:i] + "," + digits[i:]
+	}
+	if v < 0 {
+		return "-" + digits
+	}
+	return digits
+}
+
+// significant rounds v to so many significant digits.
+func significant(v float64, digits int) float64 {
+	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(v, 'e', digits-1, 64), 64)
+	return rounded
+}
+
+func count(n int) string { return figure(float64(n)) }
+
+// countOf writes "1 request" or "2 requests".
+func countOf(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return count(n) + " " + noun + "s"
+}
+
+// seconds keeps long times in seconds, the unit of targets, so that the two can be compared by eye.
+func seconds(s float64) string {
+	if s != 0 && math.Abs(s) < 0.9995 {
+		return figure(s*1000) + " ms"
+	}
+	return figure(s) + " s"
+}
+
+// share writes a share of 0 to 1 as a percentage, and never rounds it to none or to all.
+func share(f float64) string {
+	switch {
+	case f > 0 && f < 0.0001:
+		return "<0.01%"
+	case f >= 0.9995 && f < 1:
+		return ">99.9%"
+	}
+	return strconv.FormatFloat(math.Round(significant(f*100, 3)*100)/100, 'f', -1, 64) + "%"
+}
+
+// signed writes a difference to one decimal, with its sign unless it rounds to zero.
+func signed(v float64, unit string) string {
+	text := strconv.FormatFloat(math.Abs(v), 'f', 1, 64)
+	switch {
+	case text == "0.0":
+		return text + unit
+	case v < 0:
+		return "-" + text + unit
+	}
+	return "+" + text + unit
+}
+
+// list joins items as a sentence does: "a, b and c".
+func list(items []string) string {
+	if len(items) < 2 {
+		return strings.Join(items, "")
+	}
+	return strings.Join(items[:len(items)-1], ", ") + " and " + items[len(items)-1]
+}
