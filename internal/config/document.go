@@ -1,0 +1,112 @@
+package config
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+)
+
+// Limits on a file. Real ones are a thousand times smaller.
+const (
+	maxBytes = 4 << 20
+	maxDepth = 32
+	maxNodes = 500_000 // keys and values, with every alias expanded
+)
+
+// ReadFile reads a file for Decode, stopping early if it is too large to be one.
+func ReadFile(path string) ([]byte, error) {
+	var data []byte
+	f, err := os.Open(path)
+	if err == nil {
+		defer func() { _ = f.Close() }()
+		data, err = io.ReadAll(io.LimitReader(f, maxBytes+1))
+	}
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		return nil, fmt.Errorf("%s: %w", path, pathErr.Err)
+	}
+	return data, err
+}
+
+// parse returns the one YAML document in data, or nil if there is none.
+func parse(data []byte) (*yaml.Node, *problem) {
+	if len(data) > maxBytes {
+		return nil, &problem{msg: fmt.Sprintf("larger than the limit of %d MiB; a trace is named inside a scenario, as streams: [{trace: FILE}]", maxBytes>>20)}
+	}
+	decoder := yaml.NewDecoder(bytes.NewReader(data))
+	var root *yaml.Node
+	for {
+		var doc yaml.Node
+		if err := decoder.Decode(&doc); errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return nil, syntaxProblem(err, data)
+		}
+		if len(doc.Content) == 0 || isNull(doc.Content[0]) {
+			continue
+		}
+		if root != nil {
+			return nil, &problem{at: placeOf(doc.Content[0]), msg: "a second YAML document starts here; keep one in each file"}
+		}
+		root = doc.Content[0]
+	}
+	if root == nil {
+		return nil, nil
+	}
+	budget := maxNodes
+	return root, measure(root, 0, &budget)
+}
+
+// measure walks n as decoding would, so that decoding needs no limits itself.
+func measure(n *yaml.Node, depth int, budget *int) *problem {
+	if depth > maxDepth {
+		return &problem{at: placeOf(n), msg: fmt.Sprintf("nested deeper than the limit of %d levels, or an alias contains itself", maxDepth)}
+	}
+	if *budget--; *budget < 0 {
+		return &problem{at: placeOf(n), msg: fmt.Sprintf("more than the limit of %d keys and values, with aliases expanded", maxNodes)}
+	}
+	for _, child := range resolve(n).Content {
+		if p := measure(child, depth+1, budget); p != nil {
+			return p
+		}
+	}
+	return nil
+}
+
+func resolve(n *yaml.Node) *yaml.Node {
+	if n.Kind == yaml.AliasNode && n.Alias != nil {
+		return n.Alias
+	}
+	return n
+}
+
+func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.Tag == "!!null" }
+
+func syntaxProblem(err error, data []byte) *problem {
+	loadErr, ok := errors.AsType[*yaml.LoadError](err)
+	if !ok {
+		return &problem{msg: "not valid YAML: " + strings.TrimPrefix(err.Error(), "yaml: ")}
+	}
+	msg := "not valid YAML: " + loadErr.Message
+	if from := loadErr.ContextMark.Line; from > 0 && from < loadErr.Mark.Line {
+		msg += fmt.Sprintf(", in what starts on line %d", from)
+	}
+	line := ""
+	if lines := bytes.Split(data, []byte("\n")); loadErr.Mark.Line > 0 && loadErr.Mark.Line <= len(lines) {
+		line = string(lines[loadErr.Mark.Line-1])
+	}
+	switch {
+	case strings.HasPrefix(strings.TrimLeft(line, " "), "\t"):
+		msg += "; indent with spaces, not tabs"
+	case strings.Contains(loadErr.Message, "escape") || strings.Contains(loadErr.Message, "hexadecimal"):
+		msg += "; put text that has backslashes in single quotes"
+	case strings.Contains(loadErr.Message, "mapping values") || strings.Contains(loadErr.Message, "expected key") || strings.Contains(loadErr.Message, "expected ':'"):
+		msg += "; check the indentation, and that a space follows each colon"
+	}
+	return &problem{at: place{line: loadErr.Mark.Line, column: loadErr.Mark.Column}, msg: msg}
+}

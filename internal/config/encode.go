@@ -1,0 +1,168 @@
+package config
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+)
+
+// object is a mapping that keeps its keys in order. Its values are objects,
+// []any, strings, booleans and json.Numbers.
+type object []member
+
+type member struct {
+	key   string
+	value any
+}
+
+func (o object) MarshalJSON() ([]byte, error) {
+	out := []byte{'{'}
+	for i, m := range o {
+		value, err := json.Marshal(m.value)
+		if err != nil {
+			return nil, err
+		}
+		if i > 0 {
+			out = append(out, ',')
+		}
+		out = fmt.Appendf(out, "%q:%s", m.key, value)
+	}
+	return append(out, '}'), nil
+}
+
+// JSON writes v with the keys of its file, leaving out zero values. Decode
+// reads it back.
+func JSON(v any) []byte {
+	out, _ := json.Marshal(tree(reflect.ValueOf(v), &field{})) // a tree holds only what JSON can
+	// JSON allows raw characters that YAML does not.
+	var safe []byte
+	for _, r := range string(out) {
+		if r <= 0xffff && !unicode.IsPrint(r) {
+			safe = fmt.Appendf(safe, `\u%04x`, r)
+		} else {
+			safe = append(safe, string(r)...)
+		}
+	}
+	return safe
+}
+
+// YAML writes v as a file, leaving out zero values. Decode reads it back.
+func YAML(v any) []byte {
+	var out bytes.Buffer
+	root, _ := tree(reflect.ValueOf(v), &field{}).(object)
+	writeObject(&out, root, "", "")
+	return out.Bytes()
+}
+
+func tree(v reflect.Value, f *field) any {
+	switch v = reflect.Indirect(v); {
+	case v.Kind() == reflect.Struct:
+		o := object{}
+		short := false
+		for _, f := range fieldsOf(v.Type()) {
+			value := v.Field(f.index)
+			if value.IsZero() {
+				continue
+			}
+			sub := tree(value, f)
+			if section, ok := sub.(object); !ok || len(section) > 0 || value.Kind() == reflect.Pointer {
+				o, short = append(o, member{f.key, sub}), f.short
+			}
+		}
+		if short && len(o) == 1 {
+			return o[0].value
+		}
+		return o
+	case v.Kind() == reflect.Slice:
+		items := make([]any, v.Len())
+		for i := range items {
+			items[i] = tree(v.Index(i), f)
+		}
+		return items
+	case !v.IsValid():
+		return nil
+	case v.Type() == durationType:
+		return durationText(time.Duration(v.Int()))
+	case v.CanInt():
+		return json.Number(strconv.FormatInt(v.Int(), 10))
+	case v.CanUint():
+		return json.Number(strconv.FormatUint(v.Uint(), 10))
+	case v.CanFloat():
+		return floatValue(v.Float(), f.unit)
+	case v.Kind() == reflect.Bool:
+		return v.Bool()
+	}
+	return v.String()
+}
+
+func floatValue(f float64, unit string) any {
+	if unit == "share" && f == 1 {
+		return "100%" // a bare 1 would be refused as ambiguous
+	}
+	text, err := json.Marshal(f)
+	if err != nil {
+		return fmt.Sprint(f)
+	}
+	return json.Number(text)
+}
+
+// durationText is exact and ASCII, without the zeros of "2h0m0s".
+func durationText(d time.Duration) string {
+	s := strings.Replace(d.String(), "µ", "u", 1)
+	if strings.HasSuffix(s, "m0s") {
+		s = strings.TrimSuffix(s, "0s")
+	}
+	if strings.HasSuffix(s, "h0m") {
+		s = strings.TrimSuffix(s, "0m")
+	}
+	return s
+}
+
+// writeObject starts its first line with lead, and the others with indent.
+func writeObject(out *bytes.Buffer, o object, lead, indent string) {
+	for _, m := range o {
+		out.WriteString(lead + m.key + ":")
+		lead = indent
+		if section, ok := m.value.(object); ok && len(section) > 0 {
+			out.WriteByte('\n')
+			writeObject(out, section, indent+"  ", indent+"  ")
+		} else if items, ok := m.value.([]any); ok && len(items) > 0 {
+			out.WriteByte('\n')
+			writeItems(out, items, indent+"  ")
+		} else {
+			out.WriteString(" " + inline(m.value) + "\n")
+		}
+	}
+}
+
+func writeItems(out *bytes.Buffer, items []any, indent string) {
+	for _, item := range items {
+		if section, ok := item.(object); ok && len(section) > 0 {
+			writeObject(out, section, indent+"- ", indent+"  ")
+		} else {
+			out.WriteString(indent + "- " + inline(item) + "\n")
+		}
+	}
+}
+
+var (
+	plainText = regexp.MustCompile(`^[A-Za-z0-9_/][A-Za-z0-9_./%-]*$`)
+	otherType = regexp.MustCompile(`^(?i:null|true|false|yes|no|on|off|y|n|[0-9_.e-]+|0[xob].*)$`)
+)
+
+func inline(value any) string {
+	if s, ok := value.(string); ok {
+		if plainText.MatchString(s) && !otherType.MatchString(s) {
+			return s
+		}
+		return strconv.Quote(s)
+	}
+	text, _ := json.Marshal(value) // a tree holds only what JSON can
+	return string(text)
+}
