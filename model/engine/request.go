@@ -28,7 +28,8 @@ type Request struct {
 	Ahead          int // requests waiting when it reached the queue
 
 	stage     stage
-	cancelled bool
+	hungUp    bool // its client has gone
+	cancelled bool // and the server knows
 	started   bool // it has had its first token
 	counted   bool // it holds a place in its replica and the router
 	arrived   time.Duration
@@ -47,7 +48,9 @@ type Request struct {
 	private  int   // KV that it holds outside the tree
 	order    int64 // rank among admissions
 	slot     int
+	passes   int // built or running passes that hold it
 	priority int
+	reserved int // PD: KV promised by its decode rank
 
 	joined int64 // step count at which Generated was last right
 	finish int64 // step count at which it is complete
