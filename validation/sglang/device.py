@@ -11,6 +11,7 @@ import time
 from typing import Any
 
 import torch
+
 from cost import Cost
 from make_model import SPECIAL
 

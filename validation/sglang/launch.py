@@ -4,9 +4,11 @@ import os
 import runpy
 
 import no_kernels
+import transfer
 
 # At module level, because SGLang spawns its schedulers and each imports this file anew.
 no_kernels.install()
+transfer.install()
 if os.environ.get("SPILLWAY_RIG_FORWARD") != "real":
     import device
 

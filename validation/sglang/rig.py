@@ -56,11 +56,16 @@ class StartError(RuntimeError):
 
 def environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
     """The environment in which the rig's Python can import SGLang."""
+    cores = ",".join(map(str, sorted(os.sched_getaffinity(0))))
     env = {
         **os.environ,
         "SGLANG_USE_CPU_ENGINE": "1",
         "SGLANG_HOST_IP": HOST,
+        # On the CPU every TP or DP rank wants a NUMA node, unless it is given its cores.
+        "SGLANG_CPU_OMP_THREADS_BIND": "|".join([cores] * 8),
         "GLOO_SOCKET_IFNAME": "lo",
+        # With TP, SGLang uses NCCL if it can load it, and torch brings one along.
+        "SGLANG_NCCL_SO_PATH": os.devnull,
         "HF_HUB_OFFLINE": "1",
         "OMP_NUM_THREADS": "1",
         "TOKENIZERS_PARALLELISM": "false",
@@ -143,7 +148,7 @@ def server(
     """An SGLang server that has finished its warm-up."""
     port = port or free_port()
     command = [str(PYTHON), str(HERE / "launch.py"), *SERVER_FLAGS]
-    command += ["--nccl-port", str(free_port()), *flags, "--host", HOST, "--port", str(port)]
+    command += [*flags, "--host", HOST, "--port", str(port)]
 
     def ready(started: Service) -> bool:
         # /health would send requests of its own through the scheduler.
@@ -151,6 +156,36 @@ def server(
 
     with service("server", command, port, environment(env), ready) as started:
         yield started
+
+
+@dataclass(frozen=True)
+class Pair:
+    prefill: Service
+    decode: Service
+    bootstrap_port: int
+
+    @property
+    def router_flags(self) -> tuple[str, ...]:
+        return (
+            *("--pd-disaggregation", "--prefill", self.prefill.url, str(self.bootstrap_port)),
+            *("--decode", self.decode.url),
+        )
+
+
+@contextmanager
+def pd_pair(
+    prefill_flags: Sequence[str] = (),
+    decode_flags: Sequence[str] = (),
+    env: Mapping[str, str] | None = None,
+) -> Iterator[Pair]:
+    """A prefill and a decode server. Reach them through `router(*pair.router_flags)`."""
+    bootstrap_port = free_port()
+    mode = ("--disaggregation-bootstrap-port", str(bootstrap_port), "--disaggregation-mode")
+    with (
+        server(*mode, "prefill", *prefill_flags, env=env) as prefill,
+        server(*mode, "decode", *decode_flags, env=env) as decode,
+    ):
+        yield Pair(prefill, decode, bootstrap_port)
 
 
 @contextmanager
