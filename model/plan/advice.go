@@ -1,0 +1,218 @@
+package plan
+
+import "github.com/spillway-llm/spillway/model/record"
+
+// Advice is what [Advise] recommends for one scenario on one deployment.
+type Advice struct {
+	// Feasible says whether the whole SLO is predicted to hold with Flags applied.
+	Feasible bool `json:"feasible"`
+	// Verdict is the answer in a sentence or two.
+	Verdict string `json:"verdict"`
+	Flags   Flags  `json:"flags"`
+	// Why explains the flags, one short paragraph an entry.
+	Why     []string `json:"why"`
+	Queue   Queue    `json:"queue"`
+	HiCache HiCache  `json:"hicache"`
+
+	// Predicted is the scenario's own draw with the advice applied, and Current
+	// the same draw with the settings as they are.
+	Predicted record.Summary `json:"predicted"`
+	Current   record.Summary `json:"current"`
+	// Overload is the advice under sustained overload of the same mix.
+	Overload record.Summary `json:"overload"`
+	// Missed names the SLO keys that the advice does not meet.
+	Missed []Miss `json:"missed"`
+	// Remedies are changes that would each make the whole SLO hold.
+	Remedies []Remedy `json:"remedies"`
+	// Review lists what is wrong with the current settings.
+	Review   []Finding `json:"review"`
+	Headroom Headroom  `json:"headroom"`
+	// TradeOff holds one point for each limit tried, in rising order, with "no limit" last.
+	TradeOff []LimitPoint `json:"trade_off"`
+	// Curve is the scenario's hit rate against cache size.
+	Curve []CurvePoint `json:"curve"`
+	// Set is the advice as KEY=VALUE overrides of the deployment, for predict or serve.
+	Set      []string         `json:"set"`
+	Warnings []record.Warning `json:"warnings"`
+}
+
+// Flags are command-line arguments, one list entry each.
+type Flags struct {
+	Server []string `json:"server"`
+	Router []string `json:"router"`
+	// Remove names flags in use that must be dropped from the server's command line.
+	Remove []string `json:"remove"`
+	// Nginx holds configuration lines, for servers that have no limit of their own.
+	Nginx []string `json:"nginx"`
+}
+
+// Queue is the advised admission limit. Zero values mean that none is advised.
+type Queue struct {
+	// Key is the deployment key that enforces the limit, and that [LimitPoint.Limit] varies.
+	Key string `json:"key"`
+	// MaxQueuedRequests is the flag's value, or where the limit is MaxInFlight
+	// at a router or proxy, the queue length that this amounts to.
+	MaxQueuedRequests int `json:"max_queued_requests"`
+	// MaxQueuedTokens is the same budget in prompt tokens.
+	MaxQueuedTokens int `json:"max_queued_tokens"`
+	// MaxInFlight counts waiting and running requests together.
+	MaxInFlight int `json:"max_in_flight,omitempty"`
+	// Target names the SLO key, or client.timeout, that sets the limit.
+	Target string `json:"target,omitempty"`
+	// TargetS is that target, and BoundS the upper bound on the statistic at the advised limit.
+	TargetS float64 `json:"target_s,omitempty"`
+	BoundS  float64 `json:"bound_s,omitempty"`
+	// Met is false when no limit meets the TTFT target, or there is no target.
+	Met bool `json:"met"`
+	// Replications is the number of draws behind BoundS, for each of the two loads.
+	Replications int `json:"replications,omitempty"`
+}
+
+// HiCache is the advised host tier of the prefix cache. A GB is 1e9 bytes.
+type HiCache struct {
+	Enable bool `json:"enable"`
+	// SizeGB is per rank; 0 when bytes per token are unknown.
+	SizeGB float64 `json:"size_gb"`
+	// Ratio is host tokens over GPU tokens.
+	Ratio  float64 `json:"ratio"`
+	Tokens int     `json:"tokens"`
+	// HostGB covers all ranks of one server, with the pools outside SizeGB.
+	HostGB float64 `json:"host_gb"`
+	// ExtraGB is the part of HostGB in those pools, and NodeGB its share on the fullest NUMA node.
+	ExtraGB float64 `json:"extra_gb"`
+	NodeGB  float64 `json:"numa_node_gb"`
+	Ranks   int     `json:"ranks"`
+	// BytesPerToken is per rank.
+	BytesPerToken float64 `json:"bytes_per_token"`
+	// UsableGB is the server's memory less its reserve, and CeilingTokens the
+	// largest tier that fits in it. Both are 0 when unknown.
+	UsableGB      float64 `json:"usable_gb"`
+	CeilingTokens int     `json:"ceiling_tokens"`
+	// DeviceTokens is the GPU pool.
+	DeviceTokens int `json:"device_tokens"`
+	// Saving is the share of prefill tokens that the tier saves. When none is
+	// advised, it is what the largest tier that fits would have saved.
+	Saving float64 `json:"prefill_saving"`
+	// Without and With show the tier's effect, each at its own best limit. Nil when none is advised.
+	Without *Effect `json:"without,omitempty"`
+	With    *Effect `json:"with,omitempty"`
+}
+
+// Effect is how one cache size serves the scenario.
+type Effect struct {
+	Limit        int     `json:"limit"`
+	HitRate      float64 `json:"hit_rate"`
+	TTFTP99S     float64 `json:"ttft_p99_s"`
+	RejectedRate float64 `json:"rejected_rate"`
+	// CapacityPerS is the requests a second that the saturated deployment completes.
+	CapacityPerS float64 `json:"capacity_per_s"`
+}
+
+// Miss is an SLO target that does not hold. Times are in seconds and shares 0 to 1.
+type Miss struct {
+	// Stream is empty for the scenario's overall SLO.
+	Stream string  `json:"stream,omitempty"`
+	Key    string  `json:"key"`
+	Target float64 `json:"target"`
+	Value  float64 `json:"value"`
+}
+
+// Remedy is one change that would make the whole SLO hold.
+type Remedy struct {
+	// Key is replicas, prefill.tokens_per_s or load.
+	Key     string  `json:"key"`
+	Value   float64 `json:"value"`
+	Message string  `json:"message"`
+}
+
+// Finding is one fault in the current settings.
+type Finding struct {
+	Code    string `json:"code"`
+	Message string `json:"message"`
+}
+
+// Headroom is how much more the advised deployment can take within the SLO.
+type Headroom struct {
+	// MaxLoad is the highest value of the scenario key load; 0 when none meets the SLO.
+	MaxLoad float64 `json:"max_load"`
+	// MaxBurst is the most requests of this mix that may reach the idle deployment at once.
+	MaxBurst int `json:"max_burst"`
+	// LoadOpen and BurstOpen say that the search ended before the SLO broke.
+	LoadOpen  bool `json:"max_load_is_lower_bound"`
+	BurstOpen bool `json:"max_burst_is_lower_bound"`
+	// CapacityPerS is the requests a second that the saturated deployment completes.
+	CapacityPerS float64 `json:"capacity_per_s"`
+	// Bottleneck is what runs out first: prefill, kv, slots or decode.
+	Bottleneck string `json:"bottleneck"`
+}
+
+// LimitPoint is the scenario's result at one value of [Queue.Key].
+type LimitPoint struct {
+	// Limit is 0 for no limit.
+	Limit        int     `json:"limit"`
+	TTFTP50S     float64 `json:"ttft_p50_s"`
+	TTFTP99S     float64 `json:"ttft_p99_s"`
+	RejectedRate float64 `json:"rejected_rate"`
+	// AbandonedRate is the share of attempts whose client gave up.
+	AbandonedRate float64 `json:"abandoned_rate"`
+	// Goodput is the share of requests that were served within the latency targets.
+	Goodput float64 `json:"goodput"`
+	// OverloadTTFTP99S is under sustained overload; 0 for no limit, where it grows without end.
+	OverloadTTFTP99S float64 `json:"overload_ttft_p99_s"`
+	Current          bool    `json:"current"`
+	Advised          bool    `json:"advised"`
+}
+
+// CurvePoint is the hit rate of an LRU prefix cache of one size.
+type CurvePoint struct {
+	Tokens  int     `json:"tokens"`
+	HitRate float64 `json:"hit_rate"`
+	// SizeGB is per rank, and HostGB for all ranks of a server. Both are 0 without a model.
+	SizeGB float64 `json:"size_gb,omitempty"`
+	HostGB float64 `json:"host_gb,omitempty"`
+}
+
+// Curve is a scenario's hit rate against cache size.
+type Curve struct {
+	Points       []CurvePoint `json:"curve"`
+	Requests     int          `json:"requests"`
+	PromptTokens int64        `json:"prompt_tokens"`
+	// MaxHitRate is the hit rate of an unlimited cache, and FullTokens the smallest size that reaches it.
+	MaxHitRate float64 `json:"max_hit_rate"`
+	FullTokens int     `json:"full_tokens"`
+	// KneeTokens is the smallest size that gains 95% of MaxHitRate.
+	KneeTokens int              `json:"knee_tokens"`
+	Warnings   []record.Warning `json:"warnings"`
+}
+
+// Sweep is a grid of predictions. The last axis varies fastest in Points.
+type Sweep struct {
+	Axes   []Axis  `json:"axes"`
+	Points []Point `json:"points"`
+	// HasSLO is false when the scenario sets no target, so that no point is marked.
+	HasSLO bool `json:"has_slo"`
+	// CostRule says in words how the cheapest point was chosen.
+	CostRule string           `json:"cost_rule"`
+	Warnings []record.Warning `json:"warnings"`
+}
+
+// Axis is one varied key, with its values as they are given to --set.
+type Axis struct {
+	Key    string   `json:"key"`
+	Values []string `json:"values"`
+}
+
+// Point is one prediction of a sweep.
+type Point struct {
+	// Set maps each varied key to its value: a float64 for a plain number, else the string.
+	Set map[string]any `json:"set"`
+	// Index is the point's position on each axis.
+	Index []int `json:"-"`
+	record.Summary
+	MeetsSLO bool `json:"meets_slo"`
+	// Cheapest marks at most one point, among those that meet the SLO.
+	Cheapest bool `json:"cheapest"`
+	// GPUs and HostGB are what the point costs, over all replicas.
+	GPUs   int     `json:"gpus"`
+	HostGB float64 `json:"host_gb"`
+}
