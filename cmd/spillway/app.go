@@ -74,7 +74,7 @@ Exit codes: 0 done, 1 could not run, 2 bad usage or input, 3 gate failed,
 }
 
 func usageError(cmd *cobra.Command, err error) error {
-	return badInput(fmt.Errorf("%s\nUsage: %s\nRun '%s --help' for flags and examples", //nolint:staticcheck // Shown as is.
+	return badInput(fmt.Errorf("%s\nUsage: %s\nRun '%s --help' for flags and examples",
 		strings.TrimSpace(err.Error()), cmd.UseLine(), cmd.CommandPath()))
 }
 

@@ -12,7 +12,11 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 )
 
-const repositoryRoot = "../.."
+const (
+	repositoryRoot = "../.."
+	// Without this, every process built with the race detector lingers for a second.
+	quickExit = "GORACE=atexit_sleep_ms=0"
+)
 
 var update = flag.Bool("update", false, "rewrite the golden files inside testdata/script")
 
@@ -36,7 +40,7 @@ func TestScripts(t *testing.T) {
 		UpdateScripts: *update,
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("REPO", root)
-			env.Setenv("GORACE", "atexit_sleep_ms=0") // or every process lingers for a second
+			env.Vars = append(env.Vars, quickExit)
 			return copyExamples(env.WorkDir)
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){

@@ -49,8 +49,8 @@ func replaceFile(path string, old fs.FileInfo, write func(io.Writer) error) erro
 	if err != nil {
 		return err
 	}
-	defer os.Remove(temp) //nolint:errcheck // It is gone after the rename.
-	defer f.Close()       //nolint:errcheck // Only failures leave it open.
+	defer os.Remove(temp)
+	defer f.Close()      
 	if old != nil {
 		if err := f.Chmod(old.Mode().Perm()); err != nil {
 			return err

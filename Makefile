@@ -1,0 +1,59 @@
+# build, test, demo, bench and fuzz need only Go. .ci/install gets what the rest need.
+
+export SPILLWAY_RIG_DIR ?= $(HOME)/.cache/spillway-rig
+export PYTHONDONTWRITEBYTECODE := 1
+
+PYTHON ?= python3
+TESTFLAGS ?=
+BENCH ?= .
+FUZZTIME ?= 3000x
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
+
+.DEFAULT_GOAL := build
+.PHONY: help build test demo lint fuzz e2e bench bench-peers validate validate-sglang validate-llamacpp release clean
+
+include reports/echarts.mk
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "%-19s%s\n", $$1, $$2 }' Makefile
+
+build: echarts ## Build bin/spillway
+	CGO_ENABLED=0 go build -trimpath -o bin/ ./cmd/spillway
+
+test: ## Run the tests; TESTFLAGS=-race adds the race detector
+	go test $(TESTFLAGS) ./...
+
+demo: build ## Run the whole job on a simulated server
+	bin/spillway demo
+
+lint: ## Check the Go, Python and shell sources
+	.ci/lint
+
+fuzz: ## Fuzz every parser; FUZZTIME=1m FUZZSEED=7 goes further
+	.ci/fuzz $(FUZZTIME)
+
+e2e: build ## Run, fit, plan and report against llama.cpp behind nginx
+	$(PYTHON) validation/llamacpp/e2e.py
+
+bench: ## Run the benchmarks; BENCH=regexp chooses some
+	go test -p 1 -run '^$$' -bench '$(BENCH)' -benchmem -timeout 1h ./...
+
+bench-peers: build ## Measure other load generators beside this one
+	validation/peers/run
+
+validate: ## Rebuild the accuracy tables from the measured runs in DATA=folder
+	@test -n "$(DATA)" || { echo "Give the folder of measured runs: make validate DATA=folder" >&2; exit 2; }
+	go run ./validation/accuracy -data "$(DATA)"
+
+validate-sglang: build ## Check predictions and advice against SGLang on the CPU
+	validation/sglang/run
+
+validate-llamacpp: build ## Check the advised limit against llama.cpp; needs a quiet machine
+	$(PYTHON) validation/llamacpp/advice.py
+
+release: echarts ## Build archives and checksums in dist/
+	.ci/release "$(VERSION)" $(PLATFORMS)
+
+clean: ## Remove what the other targets made in the checkout
+	rm -rf bin dist spillway-demo reports/assets/echarts-*
