@@ -1,0 +1,168 @@
+package mock
+
+import (
+	"errors"
+	"net/http"
+	"sync"
+
+	"github.com/spillway-llm/spillway/model/engine"
+)
+
+const (
+	endOfStream = "data: [DONE]\n\n"
+	// Tokens that have piled up are written this many at a time, to bound the buffer.
+	tokensPerWrite = 128
+)
+
+// reply writes one API's answers to one request.
+type reply interface {
+	// appendTokens adds the events of the tokens from index from to p.generated.
+	appendTokens(b []byte, from int, p progress) []byte
+	// appendEnd adds what follows the last token, or the refusal if there is one.
+	appendEnd(b []byte, p progress, r *refusal) []byte
+	// whole is the answer to a request that does not stream.
+	whole(p progress) object
+}
+
+// buffers are held only during a write, so that idle streams cost no memory.
+var buffers = sync.Pool{New: func() any { return new([]byte) }}
+
+func (s *Server) generation(a api) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		req, err := s.read(a, w, r)
+		if err != nil {
+			s.dialect.badRequest(a, err.Error()).write(w)
+			return
+		}
+		x := &exchange{server: s, w: w, request: req, reply: newReply(s, req)}
+		if req.prompt.tokens >= s.config.ContextTokens {
+			x.refuse(progress{rejected: engine.TooLong})
+			return
+		}
+		req.outputTokens = min(req.outputTokens, s.config.ContextTokens-req.prompt.tokens)
+		x.serve(r)
+	}
+}
+
+func (s *Server) read(a api, w http.ResponseWriter, r *http.Request) (*request, error) {
+	data, err := readBody(w, r)
+	if err != nil {
+		return nil, err
+	}
+	req, err := parseRequest(a, data)
+	if err == nil && a == completionsAPI && req.tokenIDs && s.behindSGLangRouter() {
+		return nil, errors.New("the router takes only a string as prompt: send token ids to /generate")
+	}
+	return req, err
+}
+
+func newReply(s *Server, r *request) reply {
+	if r.api == generateAPI {
+		return newGenerateReply(r)
+	}
+	return newOpenAIReply(s.dialect, s.config.Model, r)
+}
+
+// exchange is one request on its way through the engine.
+type exchange struct {
+	server  *Server
+	w       http.ResponseWriter
+	request *request
+	reply   reply
+
+	streaming bool // the headers of a stream have gone out
+	sent      int  // tokens
+}
+
+func (x *exchange) serve(r *http.Request) {
+	s, req := x.server, x.request
+	t := s.clock.submit(engine.Request{
+		Prompt: req.prompt.segments, PromptTokens: req.prompt.tokens, OutputTokens: req.outputTokens,
+	}, req.stream)
+
+	// Elsewhere the status waits for the first token or the refusal.
+	if req.stream && req.api == generateAPI && !s.routed() {
+		x.send(func(b []byte) []byte { return b })
+		x.flush()
+	}
+	for {
+		select {
+		case <-r.Context().Done():
+			s.clock.hangUp(t)
+			s.metrics.ended(req, progress{})
+			return
+		case <-t.changed:
+		}
+		p := s.clock.progress(t)
+		if req.stream {
+			x.sendTokens(p)
+		}
+		if p.ended {
+			x.end(p)
+			return
+		}
+		x.flush()
+	}
+}
+
+func (x *exchange) sendTokens(p progress) {
+	// The last token may carry the finish reason, so it waits for the end.
+	if !p.ended {
+		p.generated = min(p.generated, x.request.outputTokens-1)
+	}
+	for part := p; x.sent < p.generated; x.sent = part.generated {
+		if x.request.api != generateAPI { // whose one event holds all the text
+			part.generated = min(p.generated, x.sent+tokensPerWrite)
+		}
+		x.send(func(b []byte) []byte { return x.reply.appendTokens(b, x.sent, part) })
+	}
+}
+
+func (x *exchange) end(p progress) {
+	x.server.metrics.ended(x.request, p)
+	switch {
+	case p.rejected != 0:
+		x.refuse(p)
+	case x.request.stream:
+		x.sendEnd(p, nil)
+	default:
+		writeJSON(x.w, http.StatusOK, x.reply.whole(p))
+	}
+}
+
+func (x *exchange) refuse(p progress) {
+	r := x.server.refusal(p.rejected, x.request)
+	if x.streaming || x.request.stream && r.inStream {
+		x.sendEnd(p, r)
+	} else {
+		r.write(x.w)
+	}
+}
+
+func (x *exchange) sendEnd(p progress, r *refusal) {
+	x.send(func(b []byte) []byte { return append(x.reply.appendEnd(b, p, r), endOfStream...) })
+}
+
+// send writes part of a stream. A failed write cancels the request's context,
+// which is where it is noticed.
+func (x *exchange) send(fill func([]byte) []byte) {
+	if !x.streaming {
+		x.streaming = true
+		x.w.Header().Set("Content-Type", x.server.dialect.streamType)
+		x.w.WriteHeader(http.StatusOK)
+	}
+	b, _ := buffers.Get().(*[]byte)
+	*b = fill((*b)[:0])
+	_, _ = x.w.Write(*b)
+	buffers.Put(b)
+}
+
+func (x *exchange) flush() {
+	if f, ok := x.w.(http.Flusher); ok && x.streaming {
+		f.Flush()
+	}
+}
+
+func appendEvent(b []byte, v any) []byte {
+	return append(append(append(b, "data: "...), marshal(v)...), "\n\n"...)
+}

@@ -1,0 +1,184 @@
+package mock
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+)
+
+const maxBodyBytes = 64 << 20
+
+type api int
+
+const (
+	chatAPI api = iota
+	completionsAPI
+	generateAPI
+)
+
+// The model never stops by itself, so a request without a limit gets these.
+var defaultOutputTokens = [...]int{chatAPI: 128, completionsAPI: 16, generateAPI: 128}
+
+// body holds the fields of all three APIs that matter here.
+type body struct {
+	Messages []struct {
+		Role    string          `json:"role"`
+		Content json.RawMessage `json:"content"`
+	} `json:"messages"`
+	Prompt   json.RawMessage `json:"prompt"`
+	Text     json.RawMessage `json:"text"`
+	InputIDs json.RawMessage `json:"input_ids"`
+	Content  json.RawMessage `json:"content"` // llama.cpp's /tokenize
+
+	MaxTokens           *int `json:"max_tokens"`
+	MaxCompletionTokens *int `json:"max_completion_tokens"`
+	SamplingParams      struct {
+		MaxNewTokens *int `json:"max_new_tokens"`
+	} `json:"sampling_params"`
+	N int `json:"n"`
+
+	Stream        bool `json:"stream"`
+	StreamOptions struct {
+		IncludeUsage bool `json:"include_usage"`
+	} `json:"stream_options"`
+	ReturnCachedTokensDetails bool   `json:"return_cached_tokens_details"`
+	CacheSalt                 string `json:"cache_salt"`
+}
+
+// request is what is kept of a body while it is served: no text.
+type request struct {
+	api          api
+	prompt       *prompt
+	outputTokens int
+	tokenIDs     bool // the prompt came as ids
+
+	stream, usage, tiers bool
+}
+
+func readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
+	data, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBodyBytes))
+	if errors.As(err, new(*http.MaxBytesError)) {
+		return nil, fmt.Errorf("the body is over %d MiB", maxBodyBytes>>20)
+	}
+	return data, err
+}
+
+func parseBody(data []byte) (*body, error) {
+	b := new(body)
+	err := json.Unmarshal(data, b)
+	var wrong *json.UnmarshalTypeError
+	switch {
+	case errors.As(err, &wrong):
+		return nil, fmt.Errorf("%s cannot be a JSON %s", cmp.Or(wrong.Field, "the body"), wrong.Value)
+	case err != nil:
+		return nil, fmt.Errorf("the body is not JSON: %w", err)
+	}
+	return b, nil
+}
+
+func parseRequest(a api, data []byte) (*request, error) {
+	b, err := parseBody(data)
+	if err != nil {
+		return nil, err
+	}
+	r := &request{
+		api: a, prompt: newPrompt(b.CacheSalt), outputTokens: defaultOutputTokens[a],
+		stream: b.Stream, usage: b.StreamOptions.IncludeUsage, tiers: b.ReturnCachedTokensDetails,
+	}
+	limit := cmp.Or(b.MaxCompletionTokens, b.MaxTokens)
+	switch a {
+	case chatAPI:
+		err = r.addMessages(b)
+	case completionsAPI:
+		err = r.addPrompt("prompt", b.Prompt)
+	case generateAPI:
+		limit = b.SamplingParams.MaxNewTokens
+		err = r.addPrompt("text or input_ids", firstGiven(b.Text, b.InputIDs))
+	}
+	switch {
+	case err != nil:
+		return nil, err
+	case b.N > 1:
+		return nil, errors.New("the simulated server gives one choice: leave n out")
+	case limit != nil && *limit < 1:
+		return nil, fmt.Errorf("the limit on output tokens must be at least 1, not %d", *limit)
+	case limit != nil:
+		r.outputTokens = *limit
+	}
+	return r, nil
+}
+
+func firstGiven(values ...json.RawMessage) json.RawMessage {
+	for _, v := range values {
+		if len(v) > 0 && string(v) != "null" {
+			return v
+		}
+	}
+	return nil
+}
+
+func (r *request) addMessages(b *body) error {
+	if len(b.Messages) == 0 {
+		return errors.New("messages must hold at least one message")
+	}
+	for i, m := range b.Messages {
+		var text string
+		var parts []struct {
+			Text string `json:"text"`
+		}
+		if len(m.Content) > 0 && json.Unmarshal(m.Content, &text) != nil && json.Unmarshal(m.Content, &parts) != nil {
+			return fmt.Errorf("messages[%d].content must be a string or a list of parts", i)
+		}
+		r.prompt.openMessage(m.Role)
+		r.prompt.addText(text)
+		for _, part := range parts {
+			r.prompt.addText(part.Text)
+		}
+		r.prompt.closeMessage()
+	}
+	r.prompt.openMessage("assistant")
+	return nil
+}
+
+// addPrompt reads a string or token ids, alone or as a batch of one.
+func (r *request) addPrompt(field string, value json.RawMessage) error {
+	var (
+		text  string
+		ids   []int
+		batch []json.RawMessage
+	)
+	if isBatch(value) && json.Unmarshal(value, &batch) == nil && len(batch) == 1 {
+		value = batch[0]
+	}
+	switch {
+	case json.Unmarshal(value, &text) == nil:
+		r.prompt.addText(text)
+	case json.Unmarshal(value, &ids) == nil:
+		r.tokenIDs = true
+		for _, id := range ids {
+			r.prompt.addToken(id)
+		}
+	default:
+		return fmt.Errorf("%s must be one string or one list of token ids", field)
+	}
+	if r.prompt.tokens == 0 {
+		return fmt.Errorf("%s must not be empty", field)
+	}
+	return nil
+}
+
+// isBatch tells a list of prompts from a list of ids without parsing it.
+func isBatch(value json.RawMessage) bool {
+	if len(value) == 0 || value[0] != '[' {
+		return false
+	}
+	for _, c := range value[1:] {
+		if c > ' ' {
+			return c == '"' || c == '['
+		}
+	}
+	return false
+}
