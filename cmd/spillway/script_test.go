@@ -1,12 +1,14 @@
 package main
 
 import (
+	"bufio"
 	"errors"
 	"flag"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
@@ -29,6 +31,7 @@ func TestMain(m *testing.M) {
 // examples/. $REPO is the checkout. Beside testscript's own commands there is
 //
 //	exits CODE PROGRAM ARGS...   run a program and require that exit code
+//	serve ARGS...                start spillway serve on a free port, and set $URL
 func TestScripts(t *testing.T) {
 	t.Parallel()
 	root, err := filepath.Abs(repositoryRoot)
@@ -45,6 +48,7 @@ func TestScripts(t *testing.T) {
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"exits": scriptExits,
+			"serve": scriptServe,
 		},
 	})
 }
@@ -69,4 +73,25 @@ func scriptExits(ts *testscript.TestScript, negated bool, args []string) {
 	if got != want {
 		ts.Fatalf("exit code %d, want %d", got, want)
 	}
+}
+
+func scriptServe(ts *testscript.TestScript, negated bool, args []string) {
+	if negated {
+		ts.Fatalf("usage: serve ARGS...")
+	}
+	var stderr strings.Builder
+	cmd := exec.Command("spillway", append([]string{"serve", "--listen", "127.0.0.1:0", "--for", "10m"}, args...)...)
+	cmd.Dir, cmd.Stderr = ts.MkAbs("."), &stderr
+	stdout, err := cmd.StdoutPipe()
+	ts.Check(err)
+	ts.Check(cmd.Start())
+	url, err := bufio.NewReader(stdout).ReadString('\n')
+	if err != nil {
+		ts.Fatalf("serve: %v: %s", cmd.Wait(), &stderr)
+	}
+	ts.Defer(func() {
+		_ = cmd.Process.Kill()
+		_ = cmd.Wait()
+	})
+	ts.Setenv("URL", strings.TrimSpace(url))
 }

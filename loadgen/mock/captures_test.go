@@ -29,7 +29,7 @@ var captures = map[string]string{
 }
 
 // unsent are the fields, beside null ones, that real servers send and the mock does not.
-var unsent = regexp.MustCompile(`weight_version|metadata|_ts$|_time$|_wait$|_latency$|_queue$|num_retractions|decode_throughput|` +
+var unsent = regexp.MustCompile(`weight_version|metadata|_time$|_wait$|_latency$|_queue$|num_retractions|decode_throughput|` +
 	`after_prefill|meta_info\.reasoning_tokens|created_cache_tokens|system_fingerprint|retryable|\.permission|\.models|\.aliases|\.meta\.`)
 
 // exact are the fields whose values must match too.
@@ -88,7 +88,9 @@ func fields(t *testing.T, document string) map[string]any {
 func shapes(t *testing.T, a answer) (all []object) {
 	t.Helper()
 	for _, document := range a.documents() {
-		all = append(all, fields(t, document))
+		flat := fields(t, document)
+		maps.DeleteFunc(flat, func(path string, _ any) bool { return strings.HasSuffix(path, "_ts") })
+		all = append(all, flat)
 	}
 	return slices.CompactFunc(all, func(a, b object) bool {
 		return maps.EqualFunc(a, b, func(x, y any) bool { return (x == nil) == (y == nil) })
