@@ -55,5 +55,5 @@ validate-llamacpp: build ## Check the advised limit against llama.cpp; needs a q
 release: echarts ## Build archives and checksums in dist/
 	.ci/release "$(VERSION)" $(PLATFORMS)
 
-clean: ## Remove what the other targets made in the checkout
-	rm -rf bin dist spillway-demo reports/assets/echarts-*
+clean: ## Remove what build and release made
+	rm -rf bin dist reports/assets/echarts-*

@@ -7,6 +7,7 @@ nginx really answers 429. Run this file to get a server to try Spillway on.
 import argparse
 import json
 import os
+import shlex
 import shutil
 import signal
 import socket
@@ -111,19 +112,24 @@ def nginx(work: Path, upstream: str, limit: int) -> Iterator[str]:
         yield url
 
 
-def spillway(*arguments: str | Path, code: int = 0) -> Any:
-    """Run the binary that `make build` leaves, and return its JSON document."""
+def run_spillway(*arguments: object, code: int = 0) -> bytes:
+    """Run the binary that `make build` leaves, require its exit code, and return its output."""
     words = [str(argument) for argument in arguments]
-    print("$ spillway", *words, flush=True)
+    print("$ spillway", shlex.join(words), flush=True)
     done = subprocess.run(
-        [str(ROOT / "bin" / "spillway"), *words, "--json"],
+        [str(ROOT / "bin" / "spillway"), *words],
         stdout=subprocess.PIPE,
         timeout=COMMAND_SECONDS,
         check=False,
     )
     if done.returncode != code:
         sys.exit(f"spillway {words[0]} exited with {done.returncode}, not {code}")
-    return json.loads(done.stdout)
+    return done.stdout
+
+
+def spillway(*arguments: object, code: int = 0) -> Any:
+    """Run a command, and return its JSON document."""
+    return json.loads(run_spillway(*arguments, "--json", code=code))
 
 
 def main() -> None:
