@@ -1,0 +1,144 @@
+package table
+
+import (
+	"errors"
+	"math"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spillway-llm/spillway/internal/textfile"
+	"github.com/spillway-llm/spillway/internal/units"
+)
+
+const maxLatency = 30 * 24 * time.Hour
+
+var (
+	// grouped matches a whole number with separators between its thousands.
+	grouped = regexp.MustCompile(`^[1-9]\d{0,2}((,\d{3})+|(\.\d{3})+)$`)
+	spacers = strings.NewReplacer(" ", "", "\u00a0", "", "\u202f", "", "'", "", "_", "")
+	marks   = strings.NewReplacer(",", "", ".", "")
+
+	errAmbiguous = errors.New("could be a decimal or thousands; save the table without thousands separators")
+)
+
+func (t *Table) bad(c Column, why string) {
+	if text := t.Text(c); text == "" {
+		t.Problem(c, "%s is empty", c.name)
+	} else {
+		t.Problem(c, "%s %.40q %s", c.name, text, why)
+	}
+}
+
+// Count reads a whole number of at least least, such as 15000, 15_000 or 15k.
+func (t *Table) Count(c Column, least int) int {
+	n, err := strconv.Atoi(t.Text(c))
+	if err != nil {
+		n, err = t.spelledCount(spacers.Replace(t.Text(c)))
+	}
+	switch {
+	case errors.Is(err, errAmbiguous):
+		t.bad(c, err.Error())
+	case err != nil:
+		t.bad(c, "is not a whole number")
+	case n < least || n > textfile.MaxTokens:
+		t.bad(c, "must be from "+strconv.Itoa(least)+" to "+units.Count(textfile.MaxTokens))
+	default:
+		return n
+	}
+	return 0
+}
+
+func (t *Table) spelledCount(s string) (int, error) {
+	if !grouped.MatchString(s) {
+		return units.ParseCount(strings.Replace(s, ",", ".", 1))
+	}
+	// 15.500 is not whole, so it has to mean thousands. 15.000 may mean either.
+	once, point := len(s)-len(marks.Replace(s)) == 1, strings.Contains(s, ".")
+	switch plain := t.csv.Comma == ',' && !t.decimalComma; {
+	case plain && point && once:
+		return units.ParseCount(s)
+	case !plain && once && strings.HasSuffix(s, "000"):
+		return 0, errAmbiguous
+	}
+	return strconv.Atoi(marks.Replace(s))
+}
+
+// Duration reads a latency: a number in the column's unit, or one with its own, such as 250ms.
+func (t *Table) Duration(c Column) time.Duration {
+	d, err := t.seconds(c)
+	switch {
+	case errors.Is(err, errAmbiguous):
+		t.bad(c, err.Error())
+	case err != nil:
+		t.bad(c, "is not a time such as 0.25 or 250ms")
+	case d < 0 || d > maxLatency:
+		t.bad(c, "must be from 0 to 30 days, counted from when the request was sent")
+	default:
+		return d
+	}
+	return 0
+}
+
+func (t *Table) seconds(c Column) (time.Duration, error) {
+	s, err := t.withPoint(t.Text(c))
+	if err != nil {
+		return 0, err
+	}
+	unit := time.Second
+	if c.milli {
+		unit = time.Millisecond
+	}
+	if d, ok := Scale(s, unit); ok {
+		return d, nil
+	}
+	if _, err := strconv.ParseFloat(s, 64); err == nil {
+		return 0, strconv.ErrRange
+	}
+	return units.ParseDuration(s)
+}
+
+// withPoint rewrites a number so that its only mark is a decimal point.
+func (t *Table) withPoint(s string) (string, error) {
+	if strings.Trim(s, "0123456789.") == "" {
+		return s, nil
+	}
+	s = spacers.Replace(s)
+	comma, point := strings.LastIndexByte(s, ','), strings.LastIndexByte(s, '.')
+	switch {
+	case comma < 0:
+		return s, nil
+	case point >= 0:
+		mark := max(comma, point)
+		if !grouped.MatchString(s[:mark]) {
+			return "", strconv.ErrSyntax
+		}
+		return marks.Replace(s[:mark]) + "." + s[mark+1:], nil
+	case grouped.MatchString(s) && !t.decimalComma:
+		return "", errAmbiguous
+	}
+	s = strings.Replace(s, ",", ".", 1)
+	if _, err := strconv.ParseFloat(s, 64); err == nil {
+		t.decimalComma = true
+	}
+	return s, nil
+}
+
+// Scale converts a decimal number of units. It takes the whole part apart,
+// since a float64 cannot hold an epoch time to the nanosecond.
+func Scale(number string, unit time.Duration) (time.Duration, bool) {
+	f, err := strconv.ParseFloat(number, 64)
+	if err != nil || !(math.Abs(f*float64(unit)) < 1<<62) {
+		return 0, false
+	}
+	if point := strings.IndexByte(number, '.'); f >= 1e6 && !strings.ContainsAny(number, "eExX_") {
+		if point < 0 {
+			point = len(number)
+		}
+		whole, _ := strconv.ParseInt(number[:point], 10, 64) // both parts of a number that parsed
+		f, _ = strconv.ParseFloat("0"+number[point:], 64)
+		return time.Duration(whole)*unit + time.Duration(math.Round(f*float64(unit))), true
+	}
+	return time.Duration(math.Round(f * float64(unit))), true
+}
