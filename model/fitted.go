@@ -28,3 +28,10 @@ type RunFit struct {
 	Measured record.Summary `json:"measured"`
 	Fitted   record.Summary `json:"fitted"`
 }
+
+// Values of FitInfo.Quality.
+const (
+	goodFit = "good"
+	fairFit = "fair"
+	poorFit = "poor"
+)
