@@ -31,7 +31,7 @@ def check_burst(url: str, run: Path) -> None:
 def check_sweep(url: str, run: Path) -> None:
     """Send several lengths one at a time, on the other API."""
     changes = [
-        "streams.0.arrivals={type: concurrent, concurrency: 1, requests: 12}",
+        "streams.0.arrivals={type: closed, concurrency: 1, count: 12}",
         "streams.0.prompt_tokens={dist: uniform, min: 100, max: 4000}",
     ]
     flags = [word for change in changes for word in ("--set", change)]
