@@ -1,0 +1,244 @@
+package scenarios
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spillway-llm/spillway/internal/textfile"
+	"github.com/spillway-llm/spillway/internal/units"
+)
+
+const maxStreams = 1000
+
+// reporter takes a problem with the key at a dotted path.
+type reporter func(path, msg string)
+
+func (report reporter) under(section string) reporter {
+	return func(path, msg string) { report(strings.TrimSuffix(section+"."+path, "."), msg) }
+}
+
+// use says whether a key was given, and lists the kinds that it applies to.
+type use struct {
+	key   string
+	given bool
+	kinds string
+}
+
+// refuseUnused reports keys that would silently do nothing.
+func (report reporter) refuseUnused(kind, what string, uses ...use) {
+	for _, u := range uses {
+		if u.given && !strings.Contains(u.kinds, kind) {
+			report(u.key, fmt.Sprintf("does not apply to %s %s, only to %s", kind, what, u.kinds))
+		}
+	}
+}
+
+// Check reports keys that are missing or at odds with each other, by their
+// dotted paths. Load, Parse and With call it.
+func (s *Scenario) Check(problem func(path, msg string)) {
+	if len(s.Streams) > maxStreams {
+		problem("streams", fmt.Sprintf("has %d streams; the limit is %d", len(s.Streams), maxStreams))
+		return
+	}
+	if c := s.Client; c.MaxBackoff > 0 && c.MaxBackoff < c.Backoff {
+		problem("client.max_backoff", "must be at least backoff")
+	}
+	sound := true
+	var report reporter = func(path, msg string) {
+		sound = false
+		problem(path, msg)
+	}
+	names := map[string]bool{}
+	for i := range s.Streams {
+		st, report := &s.Streams[i], report.under("streams."+strconv.Itoa(i))
+		if name := strings.ToLower(st.label(i)); names[name] {
+			report("name", "another stream is called "+units.Quote(st.label(i))+"; give each its own name")
+		} else {
+			names[name] = true
+		}
+		st.check(report)
+	}
+	if sound {
+		s.checkExtent(report)
+	}
+}
+
+// checkExtent refuses a scenario too large to run, or with nothing to measure.
+func (s *Scenario) checkExtent(report reporter) {
+	if n := s.size(); n > textfile.MaxRequests {
+		report("streams", fmt.Sprintf("make about %.3g requests, and the limit is %s; lower a rate, a size, a duration or load", n, units.Count(textfile.MaxRequests)))
+		return
+	}
+	measured := len(s.Streams) == 0 || s.Warmup == 0
+	for i := range s.Streams {
+		last, known := s.Streams[i].lastStart(s.load())
+		if last >= horizon.Seconds() {
+			report("streams."+strconv.Itoa(i)+".arrivals", "would last over 100 years; raise the rate or send fewer")
+		}
+		measured = measured || !known || s.Streams[i].Turns > 1 || last >= s.Warmup.Seconds()
+	}
+	if !measured {
+		report("warmup", "outlasts every stream, so nothing would be measured; shorten it")
+	}
+}
+
+// lastStart returns, in seconds, about when st starts its last conversation.
+func (st *Stream) lastStart(load float64) (last float64, known bool) {
+	a := &st.Arrivals
+	start := a.Start.Seconds()
+	switch kind := a.kind(); {
+	case kind == burst:
+		return start + float64(a.bursts()-1)*a.Every.Seconds(), true
+	case kind == "":
+		if st.recording == nil || len(st.recording.entries) == 0 {
+			return 0, false
+		}
+		return start + st.recording.entry(len(st.recording.entries)-1).At.Seconds()/load, true
+	case a.Duration > 0 || len(a.Stages) > 0:
+		for _, r := range a.ramps(load) {
+			start += r.length
+		}
+		return math.Nextafter(start, 0), true
+	case kind == closed || st.limit(load) == 0:
+		return 0, false
+	}
+	return start + float64(st.limit(load))/(a.Rate*load), true
+}
+
+func (st *Stream) check(report reporter) {
+	if st.Trace.Path == "" && !reflect.ValueOf(&st.Trace).Elem().IsZero() {
+		report("trace.path", "is missing: name the trace file")
+		return
+	}
+	st.Arrivals.check(report.under("arrivals"), st.replays())
+	if st.replays() {
+		const only = "generated ones"
+		report.refuseUnused("trace", "streams",
+			use{"prefix", st.Prefix != Prefix{}, only},
+			use{"prompt_tokens", st.PromptTokens != Length{}, only},
+			use{"output_tokens", st.OutputTokens != Length{}, only},
+			use{"turns", st.Turns > 0, only},
+			use{"think", st.Think > 0, only},
+			use{"think_dist", st.ThinkDist != "", only})
+		return
+	}
+	st.PromptTokens.check(report.under("prompt_tokens"))
+	st.OutputTokens.check(report.under("output_tokens"))
+	if st.Prefix.Tokens == 0 && st.Prefix != (Prefix{}) {
+		report("prefix.tokens", "is missing: give the length of a prefix, or leave out all of prefix")
+	}
+}
+
+func (a *Arrivals) check(report reporter, replays bool) {
+	kind := a.kind()
+	if kind == "" {
+		if !replays {
+			report("", "needs a size, a rate or a concurrency, as in {type: poisson, rate: 2/s, duration: 5m}")
+		} else if a.Duration > 0 || a.Count > 0 || a.Every > 0 || a.Bursts > 0 {
+			report("", "needs a size, a rate or a concurrency to replace the trace's times; the trace's own keys choose a part of it")
+		}
+		return
+	}
+	const rated = "poisson, constant and gamma"
+	report.refuseUnused(kind, "arrivals",
+		use{"rate", a.Rate > 0, rated},
+		use{"ramp_to", a.RampTo != nil, rated},
+		use{"stages", len(a.Stages) > 0, rated},
+		use{"cv", a.CV > 0, gamma},
+		use{"size", a.Size > 0, burst},
+		use{"every", a.Every > 0, burst},
+		use{"bursts", a.Bursts > 0, burst},
+		use{"concurrency", a.Concurrency > 0, closed})
+	switch {
+	case kind == burst:
+		a.checkBursts(report)
+		return
+	case kind == closed && a.Concurrency == 0:
+		report("concurrency", "is missing: give the number of clients")
+	case kind == gamma && a.CV == 0:
+		report("cv", "is missing: 1 is Poisson, and more is burstier")
+	}
+	if kind != closed {
+		a.checkRates(report)
+	}
+	if a.Duration == 0 && a.Count == 0 && len(a.Stages) == 0 && a.RampTo == nil && !replays {
+		report("duration", "is missing: give a duration, such as 5m, or a count")
+	}
+}
+
+func (a *Arrivals) checkBursts(report reporter) {
+	if a.Size == 0 {
+		report("size", "is missing: give the number of conversations in a burst")
+	}
+	switch {
+	case a.Count > 0:
+		report("count", "does not apply to burst arrivals: size is the conversations in a burst, and bursts is how many bursts")
+	case a.Every == 0 && (a.Bursts > 1 || a.Duration > 0):
+		report("every", "is missing: give the time between bursts")
+	case a.Every > 0 && a.Bursts == 0 && a.Duration == 0:
+		report("bursts", "is missing: give the number of bursts, or a duration")
+	case a.Bursts > 0 && a.Duration > 0:
+		report("duration", "give either bursts or duration")
+	}
+}
+
+func (a *Arrivals) checkRates(report reporter) {
+	if len(a.Stages) > 0 && (a.Rate > 0 || a.RampTo != nil || a.Duration > 0) {
+		report("stages", "replace rate, ramp_to and duration; move those into a stage")
+	}
+	if len(a.Stages) == 0 && a.RampTo != nil && a.Duration == 0 {
+		report("duration", "is missing: give the time that the ramp takes")
+	}
+	for i, stage := range a.Stages {
+		if stage.Duration == 0 {
+			report(fmt.Sprintf("stages.%d.duration", i), "is missing: give the length of the stage")
+		}
+	}
+	if !slices.ContainsFunc(a.ramps(1), func(r ramp) bool { return r.from > 0 || r.to > 0 }) {
+		key := "rate"
+		if len(a.Stages) > 0 {
+			key = "stages"
+		}
+		report(key, "needs a rate above 0, such as 2/s")
+	}
+}
+
+func (l *Length) check(report reporter) {
+	if *l == (Length{}) {
+		report("", "is missing: give a length, such as 500, or a distribution")
+		return
+	}
+	if l.Dist == "" && l.Value == 0 {
+		report("dist", "is missing: uniform takes min and max, exponential takes mean, and lognormal takes median and p99")
+		return
+	}
+	const drawn = "uniform, exponential and lognormal"
+	dist := cmp.Or(l.Dist, "fixed")
+	report.refuseUnused(dist, "lengths",
+		use{"value", l.Value > 0, "fixed"},
+		use{"mean", l.Mean > 0, "exponential"},
+		use{"median", l.Median > 0, "lognormal"},
+		use{"p99", l.P99 > 0, "lognormal"},
+		use{"sigma", l.Sigma > 0, "lognormal"},
+		use{"min", l.Min > 0, drawn},
+		use{"max", l.Max > 0, drawn})
+	switch {
+	case dist == "fixed" && l.Value == 0:
+		report("", "fixed needs a value")
+	case dist == "uniform" && (l.Min == 0 || l.Max == 0):
+		report("", "uniform needs min and max")
+	case dist == "exponential" && l.Mean == 0:
+		report("", "exponential needs a mean")
+	case dist == "lognormal" && (l.Median == 0 || (l.P99 == 0) == (l.Sigma == 0)):
+		report("", "lognormal needs a median, and either p99 or sigma")
+	case l.P99 > 0 && l.P99 < l.Median:
+		report("p99", "must be at least the median")
+	case l.Max > 0 && l.Max < l.Min:
+		report("max", "must be at least min")
+	}
+}

@@ -1,0 +1,147 @@
+// Package scenarios describes traffic and plays the client's part in it.
+//
+// Read scenario.go for the file's keys, driver.go for how a scenario becomes
+// requests, and text.go for how a request becomes words. The load generator
+// and the predictor share the one Driver, so a seed means the same arrivals,
+// sizes, turns and retries to both.
+package scenarios
+
+import "time"
+
+// Scenario is a workload and the targets that it should meet. Once loaded it
+// is only read, so it is safe for concurrent use; change it through With.
+type Scenario struct {
+	Version int           `key:"version" min:"1" doc:"Format version: 1."`
+	Name    string        `key:"name" doc:"Shown in reports. Default: the file's name."`
+	Seed    uint64        `key:"seed" doc:"Fixes arrivals and sizes, but not the text."`
+	Load    float64       `key:"load" above:"0" max:"1000000" doc:"Multiplies rates, burst sizes, concurrency and trace speed. Default: 1."`
+	Warmup  time.Duration `key:"warmup" min:"0" doc:"Requests first sent before this time are left out of the statistics."`
+	Client  Client        `key:"client" doc:"When clients give up and try again."`
+	Streams []Stream      `key:"streams" doc:"Kinds of traffic, all sent at once."`
+	SLO     SLO           `key:"slo" doc:"Targets over all streams."`
+
+	dir string // what trace paths are relative to
+}
+
+// Client is how every stream's clients react to a slow or refusing server.
+type Client struct {
+	Timeout          time.Duration `key:"timeout" min:"0" doc:"Hang up when no first token has come by then. Default: never."`
+	Retries          int           `key:"retries" min:"0" max:"100" aka:"max_retries,retry" doc:"Further attempts after a rejection, a time-out or a passing failure."`
+	Backoff          time.Duration `key:"backoff" above:"0" doc:"Wait before the first retry; it doubles each time. Default: 500ms."`
+	MaxBackoff       time.Duration `key:"max_backoff" above:"0" doc:"Where the doubling stops. Default: 8s, or backoff if that is longer."`
+	IgnoreRetryAfter bool          `key:"ignore_retry_after" doc:"Keep to the back-off even when the server asks for a longer wait."`
+}
+
+// Stream is one kind of traffic: generated from its keys, or read from a trace.
+type Stream struct {
+	Name         string        `key:"name" doc:"Shown in reports, and usable in --set. Default: stream-0, stream-1 and so on."`
+	Arrivals     Arrivals      `key:"arrivals" doc:"When conversations start. With a trace, it replaces the recorded times."`
+	Prefix       Prefix        `key:"prefix" aka:"shared_prefix,system_prompt" doc:"Text that conversations share, before prompt_tokens."`
+	PromptTokens Length        `key:"prompt_tokens" aka:"input_tokens,input_len,isl" doc:"New prompt tokens in each turn."`
+	OutputTokens Length        `key:"output_tokens" aka:"max_tokens,output_len,osl,completion_tokens" doc:"Tokens generated in each turn."`
+	Turns        int           `key:"turns" min:"1" max:"10000" doc:"Requests in a conversation; each resends the history. Default: 1."`
+	Think        time.Duration `key:"think" min:"0" doc:"Pause between a reply and the next turn."`
+	ThinkDist    string        `key:"think_dist" enum:"fixed,exponential" doc:"exponential makes think the mean. Default: fixed."`
+	Trace        Trace         `key:"trace" doc:"Replay a file instead of generating requests."`
+	Recorded     int           `key:"recorded" min:"1" doc:"Only in a RUN's copy of a replay: how many requests were replayed."`
+	SLO          SLO           `key:"slo" doc:"Targets for this stream alone."`
+
+	recording *recording // shared between copies of the scenario
+}
+
+// Arrivals says when a stream's conversations start.
+type Arrivals struct {
+	Type        string        `key:"type" enum:"burst,poisson,constant,gamma,closed" doc:"Default: burst with size, closed with concurrency, gamma with cv, otherwise poisson."`
+	Rate        float64       `key:"rate" unit:"rate" min:"0" max:"10000000" aka:"rps,qps,request_rate" doc:"Conversations started each second."`
+	RampTo      *float64      `key:"ramp_to" unit:"rate" min:"0" max:"10000000" aka:"end_rate,target" doc:"The rate changes steadily to this over duration."`
+	Stages      []Stage       `key:"stages" doc:"Periods of different rates, in place of rate and duration."`
+	CV          float64       `key:"cv" min:"0.01" max:"30" doc:"gamma: standard deviation of the gaps over their mean. 1 is Poisson; more is burstier."`
+	Size        int           `key:"size" min:"1" doc:"burst: conversations that start at once."`
+	Every       time.Duration `key:"every" above:"0" aka:"interval,period" doc:"burst: time between bursts."`
+	Bursts      int           `key:"bursts" min:"1" aka:"repeat,repeats,times" doc:"burst: how many bursts there are."`
+	Concurrency int           `key:"concurrency" min:"1" max:"1000000" aka:"clients,users,max_concurrency" doc:"closed: clients, each starting a conversation when its last one ends."`
+	Start       time.Duration `key:"start" min:"0" aka:"at,delay" doc:"When the stream begins."`
+	Duration    time.Duration `key:"duration" above:"0" doc:"For how long conversations keep starting."`
+	Count       int           `key:"count" min:"1" aka:"requests,num_prompts,conversations" doc:"Stop after starting this many conversations."`
+}
+
+// Stage is a period with a steady or steadily changing rate.
+type Stage struct {
+	Duration time.Duration `key:"duration" above:"0" doc:"Length of the stage."`
+	Rate     *float64      `key:"rate" unit:"rate" min:"0" max:"10000000" doc:"Conversations started each second. Default: the rate at which the last stage ended."`
+	RampTo   *float64      `key:"ramp_to" unit:"rate" min:"0" max:"10000000" aka:"end_rate,target" doc:"The rate changes steadily to this over the stage."`
+}
+
+// Prefix is a set of shared texts, of which each conversation begins with one.
+type Prefix struct {
+	Groups int     `key:"groups" min:"1" max:"1000000" doc:"Different prefixes. Default: 1."`
+	Tokens int     `key:"tokens" unit:"tokens" min:"0" max:"100000000" doc:"Length of each."`
+	Zipf   float64 `key:"zipf" min:"0" max:"100" doc:"The k-th prefix is chosen in proportion to 1/k^zipf. Default: 0, all alike."`
+}
+
+// Length is a number of tokens or a distribution of them.
+type Length struct {
+	Dist   string  `key:"dist" enum:"fixed,uniform,exponential,lognormal" aka:"type,distribution" doc:"Default: fixed."`
+	Value  int     `key:"value" short:"true" unit:"tokens" min:"1" max:"100000000" doc:"fixed: the length."`
+	Mean   int     `key:"mean" unit:"tokens" min:"1" max:"100000000" doc:"exponential: the mean."`
+	Median int     `key:"median" unit:"tokens" min:"1" max:"100000000" aka:"p50" doc:"lognormal: the median."`
+	P99    int     `key:"p99" unit:"tokens" min:"1" max:"100000000" doc:"lognormal: the 99th percentile."`
+	Sigma  float64 `key:"sigma" above:"0" max:"5" doc:"lognormal: standard deviation of the logarithm, in place of p99."`
+	Min    int     `key:"min" unit:"tokens" min:"1" max:"100000000" doc:"Shortest length; shorter draws are raised to it."`
+	Max    int     `key:"max" unit:"tokens" min:"1" max:"100000000" doc:"Longest length; longer draws are cut to it."`
+}
+
+// SLO holds targets. A zero time or a nil share sets none.
+type SLO struct {
+	TTFTMean     time.Duration `key:"ttft_mean" above:"0" doc:"Highest mean time to first token."`
+	TTFTP50      time.Duration `key:"ttft_p50" above:"0" aka:"ttft_median" doc:"Highest median time to first token."`
+	TTFTP90      time.Duration `key:"ttft_p90" above:"0" doc:"Highest 90th percentile of time to first token."`
+	TTFTP95      time.Duration `key:"ttft_p95" above:"0" doc:"Highest 95th percentile of time to first token."`
+	TTFTP99      time.Duration `key:"ttft_p99" above:"0" aka:"ttft,max_ttft,p99_ttft" doc:"Highest 99th percentile of time to first token."`
+	ITLP99       time.Duration `key:"itl_p99" above:"0" aka:"itl,tpot,tpot_p99" doc:"Highest 99th percentile of inter-token latency."`
+	E2EP99       time.Duration `key:"e2e_p99" above:"0" aka:"e2e,latency_p99" doc:"Highest 99th percentile of end-to-end time."`
+	MaxRejected  *float64      `key:"max_rejected" unit:"share" aka:"max_429,rejected_rate" doc:"Highest share of attempts that the server sheds."`
+	MaxAbandoned *float64      `key:"max_abandoned" unit:"share" doc:"Highest share of attempts that clients give up on."`
+	MaxFailed    *float64      `key:"max_failed" unit:"share" aka:"max_errors" doc:"Highest share of attempts that fail."`
+	MinGoodput   *float64      `key:"min_goodput" unit:"share" doc:"Lowest share of requests that are ok within the latency targets."`
+	MinHitRate   *float64      `key:"min_hit_rate" unit:"share" doc:"Lowest share of prompt tokens found in the cache."`
+}
+
+// Segment is a stretch of a prompt. Its ID stands for the segment and
+// everything before it, and one ID always has one length.
+type Segment = struct {
+	ID     uint64
+	Tokens int
+}
+
+// Entry is one request of a trace or a replay.
+type Entry struct {
+	At time.Duration
+	// Session joins the entries of one conversation. Zero is none.
+	Session int
+	// Prompt is nil for a prompt that shares nothing. If it is shorter than
+	// PromptTokens, the rest is distinct.
+	Prompt                     []Segment
+	PromptTokens, OutputTokens int
+	// CachedTokens is a hit that was reported without the prefix's identity.
+	CachedTokens int
+	Warmup       bool
+}
+
+// load is the multiplier on all traffic; a Scenario built in code may leave it 0.
+func (s *Scenario) load() float64 {
+	if s.Load == 0 {
+		return 1
+	}
+	return s.Load
+}
+
+// ClosedLoop reports whether some send time depends on the server's replies.
+func (s *Scenario) ClosedLoop() bool {
+	for i := range s.Streams {
+		if s.Streams[i].Turns > 1 || s.Streams[i].Arrivals.kind() == closed {
+			return true
+		}
+	}
+	return s.Client.Retries > 0
+}
