@@ -1,0 +1,105 @@
+package loadgen
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"runtime"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/spillway-llm/spillway/model/record"
+)
+
+// longStream repeats one token's event from a recording.
+func longStream(t testing.TB, recording string, tokens int) []byte {
+	t.Helper()
+	event := strings.SplitAfter(recordedPage(t, recording), "\n\n")[1]
+	return []byte(strings.Repeat(event, tokens) + doneEvent)
+}
+
+func BenchmarkReadToken(b *testing.B) {
+	const tokens = 1000
+	for _, recording := range []string{"sglang/chat-stream-ok", "sglang/generate-stream-ok"} {
+		b.Run(recording, func(b *testing.B) {
+			body := longStream(b, recording, tokens)
+			b.ReportAllocs()
+			for b.Loop() {
+				if r, _ := judge(response(http.StatusOK, bytes.NewReader(body))); r.pieces != tokens { //nolint:bodyclose // In memory.
+					b.Fatal(r.verdict)
+				}
+			}
+			b.ReportMetric(float64(b.Elapsed())/float64(b.N*tokens), "ns/token")
+		})
+	}
+}
+
+func TestReadingATokenAllocatesNothing(t *testing.T) {
+	body := longStream(t, "sglang/chat-stream-ok", 1000)
+	if n := testing.AllocsPerRun(5, func() { judge(response(http.StatusOK, bytes.NewReader(body))) }); n > 50 { //nolint:bodyclose // In memory.
+		t.Errorf("%v allocations for 1,000 tokens", n)
+	}
+}
+
+type discard struct{}
+
+func (discard) Begin(record.Meta) error     { return nil }
+func (discard) Write(*record.Request) error { return nil }
+func (discard) Sample(record.Sample) error  { return nil }
+
+// BenchmarkRequest covers a whole attempt over loopback, and so includes a minimal server's work.
+func BenchmarkRequest(b *testing.B) {
+	body := longStream(b, "sglang/chat-stream-ok", 4)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
+		_, _ = w.Write(body)
+	}))
+	defer server.Close()
+	for _, prompt := range []int{100, 15000} {
+		b.Run(fmt.Sprint("prompt=", prompt), func(b *testing.B) {
+			s := scenario(b, fmt.Sprintf("arrivals: {type: closed, concurrency: 8, count: %d}, prompt_tokens: %d, output_tokens: 4", b.N, prompt))
+			b.ReportAllocs()
+			if _, err := Run(b.Context(), s, Config{URL: server.URL, SkipPreflight: true}, discard{}); err != nil {
+				b.Fatal(err)
+			}
+		})
+	}
+}
+
+// heldPerStream returns the bytes, of client and test server together, that each waiting request holds.
+func heldPerStream(t *testing.T, prompt int) (held int) {
+	t.Helper()
+	const streams = 200
+	inUse := func() int {
+		runtime.GC()
+		runtime.GC() // the second empties the pools
+		var m runtime.MemStats
+		runtime.ReadMemStats(&m)
+		return int(m.HeapAlloc)
+	}
+	synctest.Test(t, func(t *testing.T) {
+		cfg, _ := serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if n, _ := io.Copy(io.Discard, r.Body); n > 0 {
+				asked{Request: r, w: w, tokens: 1}.stream(time.Minute, 0, prompt, 0)
+			}
+		}))
+		cfg.SkipPreflight = true
+		s := scenario(t, fmt.Sprintf("arrivals: {type: burst, size: %d}, prompt_tokens: %d, output_tokens: 1", streams, prompt))
+		before := inUse()
+		during := make(chan int, 1)
+		time.AfterFunc(time.Second, func() { during <- inUse() })
+		collect(t, s, cfg)
+		held = (<-during - before) / streams
+	})
+	return held
+}
+
+func TestOpenStreamsHoldNoPromptText(t *testing.T) {
+	if short, long := heldPerStream(t, 10), heldPerStream(t, 30000); long > short+10<<10 || long > 64<<10 {
+		t.Errorf("a stream holds %d bytes after a short prompt and %d after a long one", short, long)
+	}
+}

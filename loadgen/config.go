@@ -1,0 +1,125 @@
+// Package loadgen sends a scenario to an LLM server and records every attempt.
+//
+// Read run.go first, for the life of a run. Then dispatch.go shows how vegeta
+// paces attempts, reply.go how one reply is timed and judged, and shed.go how
+// a refusal is told from a failure.
+package loadgen
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net"
+	"net/http"
+	"time"
+
+	"golang.org/x/net/http/httpguts"
+)
+
+// API names the endpoint that takes the load.
+type API string
+
+// The supported endpoints.
+const (
+	Chat        API = "chat"        // /v1/chat/completions
+	Completions API = "completions" // /v1/completions
+	SGLang      API = "sglang"      // /generate
+)
+
+// What the zero values of a Config stand for.
+const (
+	DefaultScrapeEvery   = time.Second
+	DefaultStallTimeout  = 2 * time.Minute
+	DefaultOutageTimeout = 15 * time.Second
+)
+
+// Config says where and how to send load. Only URL is needed. Messages name its
+// fields by the flags of the spillway command that set them.
+type Config struct {
+	URL      string // with or without a scheme, /v1 or the endpoint's path
+	API      API    // empty means Chat
+	Model    string // empty means the first that the server lists
+	TokenIDs bool   // send token ids, not words; not for Chat
+
+	// APIKey and the values of Header and Body are kept out of every result.
+	APIKey string
+	Header http.Header
+	Body   map[string]json.RawMessage // extra fields; null removes a default one
+	CAFile string                     // PEM certificates to trust beside the system's
+
+	MetricsURLs []string      // empty means the server's own /metrics, if it has one
+	ScrapeEvery time.Duration // negative turns scraping off
+
+	// SkipPreflight leaves out the two small requests that check the API and
+	// measure how the server counts tokens.
+	SkipPreflight bool
+
+	// Runs with one RunID send the same text. Without it they do so if they have
+	// one StartAt; with neither, the text is fresh.
+	RunID         string
+	StartAt       time.Time // zero means as soon as the server has been checked
+	Shard, Shards int       // zero Shards means the whole scenario
+
+	StopTTFT     time.Duration // stop when a request has waited this long for a token; 0 never
+	StopFailures int           // stop at this many failed attempts; 0 never
+
+	StallTimeout  time.Duration // stop when no open stream has moved for this long
+	OutageTimeout time.Duration // stop when no connection could be made for this long
+
+	// Progress is called a few times a second, from one goroutine at a time.
+	Progress func(Progress)
+	// Dial replaces the network, for a server in the same process.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+}
+
+// Progress is the state of a run so far.
+type Progress struct {
+	Phase                           string        // what is going on, if not a scenario's load
+	Elapsed                         time.Duration // negative before StartAt
+	Sent, InFlight                  int
+	OK, Rejected, Abandoned, Failed int
+	TTFT                            time.Duration // of the latest first token
+}
+
+// InputError is a mistake in the Config or the scenario, not a fault of the server.
+type InputError struct{ Message string }
+
+func (e *InputError) Error() string { return e.Message }
+
+func inputErrorf(format string, args ...any) error {
+	return &InputError{fmt.Sprintf(format, args...)}
+}
+
+// Check reports a mistake in c as an InputError. It sends nothing.
+func (c Config) Check() error {
+	_, err := newClient(c)
+	return err
+}
+
+func (c Config) checkValues() error {
+	switch {
+	case c.API != Chat && c.API != Completions && c.API != SGLang:
+		return inputErrorf("--api %q: use chat, completions or sglang", c.API)
+	case c.TokenIDs && c.API == Chat:
+		return inputErrorf("--token-ids: the chat API takes only text; add --api completions or --api sglang")
+	case c.Shard < 0 || c.Shards < 0 || c.Shard >= max(c.Shards, 1):
+		return inputErrorf("--shard %d/%d: shards count from 0, so I/N needs I below N", c.Shard, c.Shards)
+	case c.StopTTFT < 0 || c.StopFailures < 0 || c.StallTimeout < 0 || c.OutageTimeout < 0:
+		return inputErrorf("--stop-ttft, --stop-failures, --stall-timeout and --outage-timeout cannot be negative")
+	case c.ScrapeEvery > 0 && c.ScrapeEvery < 10*time.Millisecond:
+		return inputErrorf("--scrape-every %v: use 10ms or more, or 0 for no scraping", c.ScrapeEvery)
+	case !httpguts.ValidHeaderFieldValue(c.APIKey):
+		return inputErrorf("the API key holds a line break or a control character: set it again")
+	}
+	for name, values := range c.Header {
+		if !httpguts.ValidHeaderFieldName(name) {
+			return inputErrorf("--header: a name holds a space or another character that HTTP forbids; write 'Name: value'")
+		}
+		for _, v := range values {
+			if !httpguts.ValidHeaderFieldValue(v) {
+				return inputErrorf("--header %s: the value holds a line break or a control character", name)
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,249 @@
+package loadgen
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/spillway-llm/spillway/model/record"
+	"github.com/spillway-llm/spillway/scenarios"
+)
+
+// pipes is a network in memory, over which real HTTP runs in virtual time.
+type pipes struct {
+	conns  chan net.Conn
+	closed chan struct{}
+	once   sync.Once
+}
+
+func (p *pipes) Accept() (net.Conn, error) {
+	select {
+	case c := <-p.conns:
+		return c, nil
+	case <-p.closed:
+		return nil, net.ErrClosed
+	}
+}
+
+func (p *pipes) Close() error {
+	p.once.Do(func() { close(p.closed) })
+	return nil
+}
+
+func (p *pipes) Addr() net.Addr { return &net.TCPAddr{} }
+
+func (p *pipes) dial(context.Context, string, string) (net.Conn, error) {
+	client, server := net.Pipe()
+	select {
+	case p.conns <- server:
+		return client, nil
+	case <-p.closed:
+		return nil, &net.OpError{Op: "dial", Err: syscall.ECONNREFUSED}
+	}
+}
+
+// serve starts a server, and returns a Config for it and what kills it.
+func serve(t *testing.T, h http.Handler) (cfg Config, kill func()) {
+	t.Helper()
+	p := &pipes{conns: make(chan net.Conn), closed: make(chan struct{})}
+	s := &http.Server{Handler: h}
+	go s.Serve(p) //nolint:errcheck // It ends when killed.
+	kill = func() { _ = s.Close() }
+	t.Cleanup(kill)
+	return Config{URL: "server.test", Dial: p.dial}, kill
+}
+
+// asked is a generation request as a test server sees it.
+type asked struct {
+	*http.Request
+	w      http.ResponseWriter
+	fields map[string]any
+	words  []string
+	tokens int
+}
+
+// generator serves pages by path, and hands generation requests to answer.
+func generator(pages map[string]string, answer func(asked)) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodGet {
+			page, ok := pages[r.URL.Path]
+			if !ok {
+				w.WriteHeader(http.StatusNotFound)
+			}
+			fmt.Fprint(w, page)
+			return
+		}
+		body, _ := io.ReadAll(r.Body)
+		var typed struct {
+			Messages     []struct{ Content string }
+			Prompt, Text any
+			IDs          any `json:"input_ids"`
+			MaxTokens    int `json:"max_tokens"`
+			Sampling     struct {
+				MaxTokens int `json:"max_new_tokens"`
+			} `json:"sampling_params"`
+		}
+		a := asked{Request: r, w: w}
+		if json.Unmarshal(body, &typed) != nil || json.Unmarshal(body, &a.fields) != nil {
+			http.Error(w, "not JSON", http.StatusBadRequest)
+			return
+		}
+		for _, m := range typed.Messages {
+			a.words = append(a.words, strings.Fields(m.Content)...)
+		}
+		for _, prompt := range []any{typed.Prompt, typed.Text, typed.IDs} {
+			if prompt != nil {
+				a.words = strings.Fields(strings.Trim(fmt.Sprint(prompt), "[]"))
+			}
+		}
+		a.tokens = typed.MaxTokens + typed.Sampling.MaxTokens
+		answer(a)
+	})
+}
+
+const (
+	roleEvent   = "data: {\"choices\":[{\"delta\":{\"role\":\"assistant\",\"content\":\"\"}}]}\n\n"
+	tokenEvent  = "data: {\"choices\":[{\"delta\":{\"content\":\" a\"},\"finish_reason\":null}]}\n\n"
+	finishEvent = "data: {\"choices\":[{\"delta\":{},\"finish_reason\":\"length\"}]}\n\n"
+	doneEvent   = "data: [DONE]\n\n"
+)
+
+func (a asked) send(text string) {
+	fmt.Fprint(a.w, text)
+	_ = http.NewResponseController(a.w).Flush() // the client may have gone
+}
+
+// wait reports whether the client was still there after d.
+func (a asked) wait(d time.Duration) bool { return sleep(a.Context(), d) == nil }
+
+// stream answers well, with the given counts; a cached count below 0 is null.
+func (a asked) stream(ttft, gap time.Duration, prompt, cached int) {
+	a.send(roleEvent)
+	for i := range a.tokens {
+		if i > 0 {
+			ttft = gap
+		}
+		if !a.wait(ttft) {
+			return
+		}
+		a.send(tokenEvent)
+	}
+	details := "null"
+	if cached >= 0 {
+		details = fmt.Sprintf(`{"cached_tokens":%d}`, cached)
+	}
+	a.send(finishEvent + fmt.Sprintf(`data: {"choices":[],"usage":{"prompt_tokens":%d,"completion_tokens":%d,"prompt_tokens_details":%s}}`,
+		prompt, a.tokens, details) + "\n\n" + doneEvent)
+}
+
+func (a asked) ok() { a.stream(200*time.Millisecond, 10*time.Millisecond, len(a.words), -1) }
+
+// prefixCache remembers every prompt.
+type prefixCache struct {
+	mu      sync.Mutex
+	prompts [][]string
+}
+
+func (c *prefixCache) match(words []string) (longest int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, old := range c.prompts {
+		n := 0
+		for n < min(len(old), len(words)) && old[n] == words[n] {
+			n++
+		}
+		longest = max(longest, n)
+	}
+	c.prompts = append(c.prompts, words)
+	return longest
+}
+
+// answer leaves a count of zero out, as older SGLang does.
+func (c *prefixCache) answer(a asked) {
+	cached := c.match(a.words) / 16 * 16
+	if cached == 0 {
+		cached = -1
+	}
+	a.stream(time.Millisecond, 0, len(a.words), cached)
+}
+
+// scenario makes a scenario of one stream, with further top-level lines.
+func scenario(t testing.TB, stream string, lines ...string) *scenarios.Scenario {
+	t.Helper()
+	s, err := scenarios.Parse("test.yaml", []byte("version: 1\nstreams: [{name: s, "+stream+"}]\n"+strings.Join(lines, "\n")))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return s
+}
+
+func burst(n int) string {
+	return fmt.Sprintf("arrivals: {type: burst, size: %d}, prompt_tokens: 100, output_tokens: 5", n)
+}
+
+func steady(perSecond, seconds int) string {
+	return fmt.Sprintf("arrivals: {type: constant, rate: %d, duration: %ds}, prompt_tokens: 100, output_tokens: 5", perSecond, seconds)
+}
+
+func collect(t *testing.T, s *scenarios.Scenario, cfg Config) *record.Run {
+	t.Helper()
+	run, err := Collect(t.Context(), s, cfg)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return run
+}
+
+// bare serves answer with no pages and no preflight.
+func bare(t *testing.T, answer func(asked)) Config {
+	t.Helper()
+	cfg, _ := serve(t, generator(nil, answer))
+	cfg.SkipPreflight = true
+	return cfg
+}
+
+func wantWarnings(t *testing.T, got []record.Warning, codes ...string) {
+	t.Helper()
+	if !slices.EqualFunc(got, codes, func(w record.Warning, code string) bool { return w.Code == code }) {
+		t.Errorf("warnings = %v, want %v", got, codes)
+	}
+}
+
+func outcomes(run *record.Run) record.Outcomes { return run.Summary(record.Targets{}).Outcomes }
+
+// recorded reads a reply that a real server gave.
+func recorded(t testing.TB, name string) *http.Response {
+	t.Helper()
+	raw, err := os.ReadFile("testdata/" + name + ".http")
+	if err != nil {
+		t.Fatal(err)
+	}
+	resp, err := http.ReadResponse(bufio.NewReader(bytes.NewReader(raw)), nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return resp
+}
+
+func recordedPage(t testing.TB, name string) string {
+	t.Helper()
+	resp := recorded(t, name)
+	defer resp.Body.Close() //nolint:errcheck // Only read.
+	page, err := io.ReadAll(resp.Body)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(page)
+}
