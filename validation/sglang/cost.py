@@ -42,7 +42,7 @@ class Cost:
 
     def decode_s(self, requests: int, kv_tokens: int) -> float:
         tiled = math.ceil(requests / DECODE_TILE) * DECODE_TILE
-        return self.decode_step_s * (0.92 + 0.015 * tiled**0.8 + kv_tokens / 400_000)
+        return self.decode_step_s * (0.92 + 0.015 * math.pow(tiled, 0.8) + kv_tokens / 400_000)
 
     def host_load_s(self, tokens: int) -> float:
         return tokens / self.host_load_tokens_per_s
