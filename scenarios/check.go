@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"math"
-	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -95,7 +94,7 @@ func (st *Stream) lastStart(load float64) (last float64, known bool) {
 	case kind == burst:
 		return start + float64(a.bursts()-1)*a.Every.Seconds(), true
 	case kind == "":
-		if st.recording == nil || len(st.recording.entries) == 0 {
+		if st.recording == nil || st.recording.from != st.Trace || len(st.recording.entries) == 0 {
 			return 0, false
 		}
 		return start + st.recording.entry(len(st.recording.entries)-1).At.Seconds()/load, true
@@ -111,7 +110,7 @@ func (st *Stream) lastStart(load float64) (last float64, known bool) {
 }
 
 func (st *Stream) check(report reporter) {
-	if st.Trace.Path == "" && !reflect.ValueOf(&st.Trace).Elem().IsZero() {
+	if st.Trace.Path == "" && st.Trace != (Trace{}) {
 		report("trace.path", "is missing: name the trace file")
 		return
 	}

@@ -79,7 +79,7 @@ func (s *Scenario) Start(draw Draw) *Driver {
 			d.schedule(src.begin(0))
 			continue
 		}
-		for client := range src.width {
+		for client := 0; client < src.width && src.next < src.end; client++ {
 			if src.owns(client) {
 				d.schedule(src.begin(src.Arrivals.Start))
 			}

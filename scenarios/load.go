@@ -10,7 +10,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"reflect"
 	"strconv"
 	"strings"
 
@@ -141,7 +140,7 @@ func (s *Scenario) readTraces() error {
 		if !st.replays() {
 			st.recording = nil
 		}
-		if st.Trace.Path == "" || st.recording != nil && reflect.DeepEqual(st.recording.from, st.Trace) {
+		if st.Trace.Path == "" || st.recording != nil && st.recording.from == st.Trace {
 			continue
 		}
 		t := st.Trace

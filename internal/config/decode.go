@@ -28,7 +28,7 @@ type decoder struct {
 func Decode(name string, data []byte, sets []string, v any) (given map[string]bool, err error) {
 	target := reflect.ValueOf(v).Elem()
 	d := &decoder{name: name, root: target.Type(), given: map[string]place{}}
-	root, p := parse(data)
+	root, p := parseFile(data)
 	if p == nil && root != nil {
 		p = d.screen(root)
 	}
@@ -57,7 +57,11 @@ func Decode(name string, data []byte, sets []string, v any) (given map[string]bo
 // that is no mapping, or that a later release wrote.
 func (d *decoder) screen(root *yaml.Node) *problem {
 	if root.Kind != yaml.MappingNode {
-		return &problem{at: placeOf(root), msg: fmt.Sprintf("expected a %s: YAML with lines of key: value", strings.ToLower(d.root.Name()))}
+		msg := fmt.Sprintf("expected a %s: YAML with lines of key: value", strings.ToLower(d.root.Name()))
+		if strings.ContainsAny(root.Value, ",;\t") {
+			msg += "; " + traceHint
+		}
+		return &problem{at: placeOf(root), msg: msg}
 	}
 	f := lookup(d.root, "version")
 	for i := 0; f != nil && i+1 < len(root.Content); i += 2 {

@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v4"
+
+	"github.com/spillway-llm/spillway/internal/textfile"
 )
 
 // Limits on a file. Real ones are a thousand times smaller.
@@ -33,11 +35,30 @@ func ReadFile(path string) ([]byte, error) {
 	return data, err
 }
 
+// traceHint is for the likeliest wrong file: a trace in a scenario's place.
+const traceHint = "if this is a trace, name it in a scenario: streams: [{trace: {path: FILE}}]"
+
+// parseFile is parse for text as editors and shells save it.
+func parseFile(data []byte) (*yaml.Node, *problem) {
+	if len(data) <= maxBytes {
+		var err error
+		if data, err = textfile.Decode(data); err != nil {
+			return nil, &problem{msg: err.Error()}
+		}
+	}
+	if len(data) > maxBytes {
+		return nil, &problem{msg: fmt.Sprintf("larger than the limit of %d MiB; %s", maxBytes>>20, traceHint)}
+	}
+	// Text copied from a web page or a chat is often indented with no-break spaces.
+	root, p := parse(bytes.ReplaceAll(data, []byte("\u00a0"), []byte(" ")))
+	if p != nil && bytes.HasPrefix(data, []byte("{")) && bytes.Contains(data, []byte("}\n{")) {
+		p.msg = "looks like JSON Lines, not YAML; " + traceHint
+	}
+	return root, p
+}
+
 // parse returns the one YAML document in data, or nil if there is none.
 func parse(data []byte) (*yaml.Node, *problem) {
-	if len(data) > maxBytes {
-		return nil, &problem{msg: fmt.Sprintf("larger than the limit of %d MiB; a trace is named inside a scenario, as streams: [{trace: FILE}]", maxBytes>>20)}
-	}
 	decoder := yaml.NewDecoder(bytes.NewReader(data))
 	var root *yaml.Node
 	for {

@@ -143,6 +143,9 @@ func ParseRate(s string) (float64, error) {
 		}
 	}
 	amount, per, found := strings.Cut(text, "/")
+	if !leadingNumber.MatchString(amount) {
+		return 0, notA(s, want)
+	}
 	f, err := scaled(amount, false, want)
 	if err != nil || !found {
 		return f, err
