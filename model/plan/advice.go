@@ -1,6 +1,9 @@
 package plan
 
-import "github.com/spillway-llm/spillway/model/record"
+import (
+	"github.com/spillway-llm/spillway/model"
+	"github.com/spillway-llm/spillway/model/record"
+)
 
 // Advice is what [Advise] recommends for one scenario on one deployment.
 type Advice struct {
@@ -18,6 +21,8 @@ type Advice struct {
 	// the same draw with the settings as they are.
 	Predicted record.Summary `json:"predicted"`
 	Current   record.Summary `json:"current"`
+	// Interval spans 90% of other draws of Predicted. It is nil for a scenario too large to repeat.
+	Interval *model.Interval `json:"interval,omitempty"`
 	// Overload is the advice under sustained overload of the same mix.
 	Overload record.Summary `json:"overload"`
 	// Missed names the SLO keys that the advice does not meet.
@@ -140,6 +145,8 @@ type Headroom struct {
 	// LoadOpen and BurstOpen say that the search ended before the SLO broke.
 	LoadOpen  bool `json:"max_load_is_lower_bound"`
 	BurstOpen bool `json:"max_burst_is_lower_bound"`
+	// AssumedRejected is the share of rejections allowed in both, when the SLO sets none.
+	AssumedRejected float64 `json:"assumed_max_rejected,omitempty"`
 	// CapacityPerS is the requests a second that the saturated deployment completes.
 	CapacityPerS float64 `json:"capacity_per_s"`
 	// Bottleneck is what runs out first: prefill, kv, slots or decode.

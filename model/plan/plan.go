@@ -1,0 +1,266 @@
+// Package plan turns a scenario and a deployment into settings: the admission
+// limit, the size of the host cache tier, and the flags that set them. It also
+// sweeps keys over a grid and draws hit-rate curves.
+//
+// Start with [Advise] in plan.go. The limit is searched in limit.go, under the
+// load that overload.go builds; the cache is sized in hicache.go. Every figure
+// comes from [model.Simulate], and the same input gives the same advice.
+package plan
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/spillway-llm/spillway/internal/units"
+	"github.com/spillway-llm/spillway/model"
+	"github.com/spillway-llm/spillway/model/record"
+	"github.com/spillway-llm/spillway/scenarios"
+)
+
+// maxPlanRequests bounds the scenario, which is simulated about a hundred times.
+const maxPlanRequests = 1_000_000
+
+// Options adjust [Advise]. The zero value is ready to use.
+type Options struct {
+	// Progress, if set, is told each step as it starts.
+	Progress func(step string)
+}
+
+// Advise chooses the admission limit and the host cache for s on d, and
+// predicts the result. An SLO that cannot be met is not an error: see
+// [Advice.Feasible]. Errors are faults in s or d, or the context's.
+func Advise(ctx context.Context, s *scenarios.Scenario, d *model.Deployment, opt Options) (*Advice, error) {
+	if d.Prefill.TokensPerS <= 0 {
+		return nil, errors.New("plan needs the prefill rate: give --deployment or --url, or --set prefill.tokens_per_s=N")
+	}
+	if size := float64(s.Size()); size > maxPlanRequests {
+		return nil, fmt.Errorf("the scenario has about %s requests, and plan takes at most %s: shorten its durations, which keeps the mix and the rate",
+			units.Count(int64(size)), units.Count(maxPlanRequests))
+	}
+	tier, err := newHostTier(d)
+	if err != nil {
+		return nil, err
+	}
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	p := newPlanner(ctx, fail, s)
+	step := func(name string) {
+		if opt.Progress != nil {
+			opt.Progress(name)
+		}
+	}
+
+	step("sizing the host cache")
+	current := p.observe(tier.startable())
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
+	f := &findings{planner: p, given: d, tier: tier, current: current}
+	f.cache = p.sizeCache(tier)
+
+	step("searching for the limit")
+	f.settle()
+	if f.cache.steps > 0 {
+		without := p.outcomeOf(tier.with(d, 0))
+		f.uncached = &without
+	}
+
+	step("comparing limits")
+	a := f.advice()
+
+	step("finding the headroom")
+	a.Headroom = p.headroom(f.outcome)
+	if !a.Feasible {
+		step("finding what would meet the SLO")
+		a.Remedies = p.remedies(f.outcome)
+	}
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
+	f.explain(a)
+	return a, nil
+}
+
+// planner holds what all searches over one scenario share. The first failed
+// simulation cancels ctx, after which simulations are empty and searches run
+// out at once; so only Advise looks for errors.
+type planner struct {
+	ctx  context.Context
+	fail context.CancelCauseFunc
+
+	scenario *scenarios.Scenario
+	patient  *scenarios.Scenario // no client gives up, so no long wait is hidden
+	size     float64             // expected requests
+	targets  []target
+	mix      mix
+}
+
+func newPlanner(ctx context.Context, fail context.CancelCauseFunc, s *scenarios.Scenario) *planner {
+	patient := *s
+	patient.Client.Timeout = 0
+	return &planner{ctx: ctx, fail: fail, scenario: s, patient: &patient, size: max(1, float64(s.Size())), targets: targetsOf(s)}
+}
+
+func (p *planner) simulate(s *scenarios.Scenario, d *model.Deployment, t model.Trial) *model.Result {
+	if p.ctx.Err() == nil {
+		result, err := model.Simulate(s, d, t)
+		if err == nil {
+			return result
+		}
+		p.fail(err)
+	}
+	return &model.Result{}
+}
+
+// trial is the nth draw. Draw 0 is the scenario's own on the fitted server, as
+// predict shows it; the others also draw the fit's uncertainty.
+func (p *planner) trial(n int, each func(*record.Request)) model.Trial {
+	// A large odd stride keeps these apart from the seeds that a user would try next.
+	return model.Trial{Seed: p.scenario.Seed + uint64(n)*0x9e3779b97f4a7c15, Uncertain: n > 0, Record: each}
+}
+
+// draws is how many draws of the scenario a budget of requests pays for.
+func (p *planner) draws(budget float64, most int) int { return min(max(int(budget/p.size), 1), most) }
+
+func (p *planner) tightest() target {
+	return slices.MinFunc(p.targets, func(a, b target) int { return cmp.Compare(a.seconds, b.seconds) })
+}
+
+// outcome is a solution and what it does.
+type outcome struct {
+	solution
+	predicted *model.Result
+	saturated saturation
+	missed    []Miss
+}
+
+func (p *planner) outcomeOf(d *model.Deployment) outcome {
+	o := outcome{solution: p.solve(d, false)}
+	o.predicted = p.simulate(p.scenario, o.deployment, p.trial(0, nil))
+	o.missed = misses(p.scenario, o.predicted.Summary)
+
+	l, full := limiterOf(d), o.deployment
+	if l.get(full) == 0 {
+		full = l.with(full, p.guess(d, l, o.overload))
+	}
+	o.saturated = p.saturate(full, o.overload, float64(l.get(full)*l.copies(d)))
+	return o
+}
+
+// findings gathers what the searches found, for the advice and its wording.
+type findings struct {
+	*planner
+	given   *model.Deployment
+	tier    hostTier
+	current *model.Result
+	cache   cacheChoice
+	outcome
+	uncached *outcome // without the host tier, if one is advised
+
+	overlapLimit int         // the limit if the scheduler overlaps, when that is lower and was not stated
+	looser       *LimitPoint // a higher limit that meets the SLO, but only on the scenario itself
+}
+
+// settle chooses the limit for the advised cache, and enlarges the cache if only that meets the SLO.
+func (f *findings) settle() {
+	at := func(steps int) outcome { return f.outcomeOf(f.tier.with(f.given, steps)) }
+	f.outcome = at(f.cache.steps)
+	if len(f.missed) == 0 || f.cache.steps == 0 || f.cache.steps == f.cache.top {
+		return
+	}
+	larger := at(f.cache.top)
+	if len(larger.missed) > 0 {
+		return
+	}
+	steps := span{low: f.cache.steps + 1, high: f.cache.top - 1, guess: f.cache.steps + 1, step: (f.cache.top - f.cache.steps) / 8}.
+		smallest(func(steps int) bool {
+			o := at(steps)
+			if len(o.missed) == 0 {
+				larger = o // each success is smaller than the one before
+			}
+			return len(o.missed) == 0
+		})
+	f.outcome = larger
+	f.cache.steps, f.cache.saving, f.cache.enlarged = steps, f.cache.savingAt(steps), true
+}
+
+func (f *findings) advice() *Advice {
+	a := &Advice{
+		Feasible: len(f.missed) == 0, Missed: f.missed, Remedies: []Remedy{},
+		Predicted: f.predicted.Summary, Current: f.current.Summary, Overload: f.saturated.Summary,
+		Queue: f.queue(), HiCache: f.tier.describe(f.cache.steps), Flags: f.flags(), Set: f.sets(),
+		TradeOff: f.tradeOff(), Curve: f.cache.curve.points(f.tier, nil),
+	}
+	a.HiCache.Saving = f.cache.saving
+	if f.uncached != nil {
+		a.HiCache.Without, a.HiCache.With = f.uncached.effect(), f.effect()
+	}
+	a.Interval, a.Warnings = f.uncertainty()
+	if d := f.deployment; f.requests.met && d.Scheduler() == model.SGLang && !d.Overlap && !d.Given("overlap") {
+		overlapped := unlimited(d)
+		overlapped.Overlap = true
+		search := limitSearch{f.planner, overlapped, limiterOf(d), f.overload}
+		if n := search.lower(f.requests); n < f.requests.limit {
+			f.overlapLimit = max(n, 1)
+		}
+	}
+	return a
+}
+
+// uncertainty gives the prediction's intervals, if the scenario is small enough
+// to repeat as often as they need, and the model's reasons to doubt it.
+func (f *findings) uncertainty() (*model.Interval, []record.Warning) {
+	const forInterval = 19
+	n := forInterval
+	if f.size*forInterval > 2*requestBudget {
+		n = 1
+	}
+	prediction, err := model.Predict(f.scenario, f.deployment, model.PredictOptions{Replications: n})
+	if err != nil {
+		f.fail(err)
+		return nil, nil
+	}
+	// The review has its own words for an ignored limit.
+	warnings := slices.DeleteFunc(append([]record.Warning{}, prediction.Warnings...), func(w record.Warning) bool {
+		return w.Code == "few_replications" || w.Code == "limit_ignored"
+	})
+	if n == 1 {
+		return nil, warnings
+	}
+	return &prediction.Interval, warnings
+}
+
+func (f *findings) queue() Queue {
+	d, c := f.deployment, f.requests
+	q := Queue{Key: string(limiterOf(d)), Met: c.met}
+	if c.limit == 0 {
+		return q
+	}
+	q.Target, q.TargetS = c.bound.target.key(), c.bound.target.seconds
+	q.BoundS, q.Replications = c.bound.ratio*q.TargetS, c.replications
+	q.MaxQueuedRequests = c.limit
+	switch {
+	case limiterOf(d) == routerCap:
+		// One of those without a first token is in prefill, not in the queue.
+		q.MaxInFlight, q.MaxQueuedRequests = c.limit, max(1, f.saturated.waiting/schedulers(d)-1)
+		if slots := d.MaxRunningRequests; d.Scheduler() == model.LlamaCpp && slots > 0 {
+			q.MaxQueuedRequests = max(1, min(q.MaxQueuedRequests, c.limit/schedulers(d)-slots))
+		}
+	case hasTokenLimit(d):
+		q.MaxInFlight, q.MaxQueuedTokens, q.Met = c.limit, f.tokens.limit, c.met && f.tokens.met
+		return q
+	}
+	q.MaxQueuedTokens = int(float64(q.MaxQueuedRequests) * f.mix.promptTokens)
+	return q
+}
+
+func (o outcome) effect() *Effect {
+	s := o.predicted.Summary
+	return &Effect{
+		Limit: o.requests.limit, HitRate: s.HitRate, TTFTP99S: s.TTFT.P99,
+		RejectedRate: s.RejectedRate, CapacityPerS: o.saturated.capacity,
+	}
+}
