@@ -1,8 +1,10 @@
 package model
 
 import (
+	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"path/filepath"
 	"strings"
 
@@ -79,4 +81,20 @@ func (d *Deployment) Check(problem func(path, msg string)) {
 	if d.Prefill.TokensPerS > 0 && d.Prefill.TokensPerS < 1 {
 		problem("prefill.tokens_per_s", "is below 1: give tokens a second, such as 3300")
 	}
+}
+
+// YAML writes d as a file that is to be saved at path, which a relative model
+// path is made to start from.
+func (d *Deployment) YAML(path string) []byte {
+	c := d.Clone()
+	if model := filepath.Join(d.dir, d.Model); d.Model != "" && !filepath.IsAbs(d.Model) {
+		from, err1 := filepath.Abs(filepath.Dir(path))
+		to, err2 := filepath.Abs(model)
+		if _, err := os.Stat(model); errors.Join(err, err1, err2) == nil {
+			if c.Model, err = filepath.Rel(from, to); err != nil {
+				c.Model = to
+			}
+		}
+	}
+	return config.YAML(c)
 }

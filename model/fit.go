@@ -3,6 +3,7 @@ package model
 import (
 	"cmp"
 	"errors"
+	"slices"
 
 	"github.com/spillway-llm/spillway/model/engine"
 	"github.com/spillway-llm/spillway/model/record"
@@ -90,6 +91,11 @@ func (d *Deployment) ranks() int { return max(d.Replicas, 1) * max(d.DP, 1) }
 func beginFit(runs []*record.Run, known *Deployment) (*fitting, error) {
 	f := &fitting{}
 	for _, run := range runs {
+		for _, w := range run.Warnings { // what weakens a run weakens the fit
+			if !slices.ContainsFunc(f.warnings, func(seen record.Warning) bool { return seen.Code == w.Code }) {
+				f.warn(w.Code, "%s: %s", nameOf(run), w.Message)
+			}
+		}
 		switch {
 		case run.Warned(record.WarnNoSendTimes):
 			f.warn("run_skipped", "%s has no send times, so it shows nothing of the queue and was left out", nameOf(run))
