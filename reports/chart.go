@@ -12,7 +12,7 @@ type chart struct {
 	Wide    bool   // it takes a whole row of the page
 	x, y    axis
 	series  []series
-	marks   []mark
+	marks   []chartMark
 	cells   []cell // a heat map, in place of series
 }
 
@@ -33,6 +33,8 @@ type seriesKind int
 
 const (
 	dots     seriesKind = iota
+	halos               // wide, pale dots, which still show when others land on them
+	hairline            // a thin line, for one with much detail
 	line                // joins its points
 	dotted              // a line that also shows each point
 	area                // a line filled down to zero
@@ -51,8 +53,8 @@ type series struct {
 // point breaks a line where y is NaN.
 type point struct{ x, y float64 }
 
-// mark is a labelled reference line across the plot, such as a target.
-type mark struct {
+// chartMark is a labelled reference line across the plot, such as a target.
+type chartMark struct {
 	label   string
 	upright bool // at a value of x, and not of y
 	at      float64
@@ -225,7 +227,7 @@ func shorten(s string, limit int) string {
 }
 
 // markAlignsEnd reports whether an upright mark's label goes to its left, to stay inside the plot.
-func (c *chart) markAlignsEnd(m mark) bool { return c.x.position(m.at) > 0.55 }
+func (c *chart) markAlignsEnd(m chartMark) bool { return c.x.position(m.at) > 0.55 }
 
 // markRow gives each upright mark its own line of text, so that close marks do not collide.
 func (c *chart) markRow(index int) int {
@@ -240,13 +242,25 @@ func (c *chart) markRow(index int) int {
 
 // dotSize is a diameter in pixels: large for a few points, and small for a cloud.
 func (s *series) dotSize() int {
+	size := 3
 	switch n := len(s.points); {
 	case s.kind == dotted:
-		return 6
+		size = 6
 	case n <= 12:
-		return 9
+		size = 8
 	case n <= 200:
-		return 6
+		size = 5
 	}
-	return 4
+	if s.kind == halos {
+		return 2 * size
+	}
+	return size
+}
+
+// dotOpacity lets dots that overlap be told apart.
+func (s *series) dotOpacity() float32 {
+	if s.kind == halos {
+		return 0.45
+	}
+	return 0.9
 }

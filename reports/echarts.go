@@ -105,15 +105,22 @@ func (s *series) option() charts.SingleSeries {
 		option.LineStyle.Type = "dashed"
 	}
 	switch s.kind {
-	case dots:
-		option.Type = "scatter"
+	case dots, halos:
+		option.Type, option.ItemStyle.Opacity = "scatter", opts.Float(s.dotOpacity())
+	case hairline:
+		option.LineStyle.Width = 1
 	case area:
 		option.LineStyle.Width = 1
 		option.AreaStyle = &opts.AreaStyle{Opacity: opts.Float(0.18)}
 	case bars:
 		option.Type, option.Stack, option.BarCategoryGap = "bar", "all", "16%"
+		// Between two numeric axes, ECharts stacks whichever value comes first.
+		option.Encode = &opts.Encode{X: 1, Y: 0}
+		for i, pair := range data {
+			data[i] = [2]any{pair[1], pair[0]}
+		}
 	case whiskers:
-		option.LineStyle = &opts.LineStyle{Width: 14, Opacity: opts.Float(0.3)}
+		option.LineStyle = &opts.LineStyle{Width: 24, Opacity: opts.Float(0.25)}
 	case line, dotted:
 	}
 	return option
@@ -137,7 +144,7 @@ func (c *chart) marksOption() charts.SingleSeries {
 	for i, m := range c.marks {
 		// go-echarts has no type for a line that carries its own label.
 		label := map[string]any{
-			"formatter": "{b}", "color": m.colour.variable(), "position": "insideEndTop",
+			"formatter": "{b}", "color": m.colour.variable(), "position": "insideStartTop",
 			"textBorderColor": "--card", "textBorderWidth": 3,
 		}
 		item := map[string]any{"name": Plain(m.label), "label": label, "lineStyle": opts.LineStyle{Color: m.colour.variable()}}

@@ -4,6 +4,9 @@ import (
 	"math"
 	"strconv"
 	"strings"
+	"time"
+
+	"github.com/spillway-llm/spillway/internal/units"
 )
 
 // figure writes v to three significant digits, or whole from 100 up, with commas between thousands.
@@ -27,7 +30,7 @@ func significant(v float64, digits int) float64 {
 	return rounded
 }
 
-func count(n int) string { return figure(float64(n)) }
+func count(n int) string { return units.Count(n) }
 
 // countOf writes "1 request" or "2 requests".
 func countOf(n int, noun string) string {
@@ -37,24 +40,11 @@ func countOf(n int, noun string) string {
 	return count(n) + " " + noun + "s"
 }
 
-// seconds keeps long times in seconds, the unit of targets, so that the two can be compared by eye.
 func seconds(s float64) string {
-	if s != 0 && math.Abs(s) < 0.9995 {
-		return figure(s*1000) + " ms"
-	}
-	return figure(s) + " s"
+	return units.Duration(time.Duration(math.Round(s * float64(time.Second))))
 }
 
-// share writes a share of 0 to 1 as a percentage, and never rounds it to none or to all.
-func share(f float64) string {
-	switch {
-	case f > 0 && f < 0.0001:
-		return "<0.01%"
-	case f >= 0.9995 && f < 1:
-		return ">99.9%"
-	}
-	return strconv.FormatFloat(math.Round(significant(f*100, 3)*100)/100, 'f', -1, 64) + "%"
-}
+func share(f float64) string { return units.Share(f) }
 
 // signed writes a difference to one decimal, with its sign unless it rounds to zero.
 func signed(v float64, unit string) string {

@@ -15,14 +15,23 @@ const (
 	echartsFile = "assets/echarts-" + echartsVersion + ".min.js"
 )
 
-// assets holds the page's template, style sheet and script, and ECharts if `make echarts` has run.
-//
-//go:embed assets
-var assets embed.FS
+var (
+	//go:embed assets/page.html
+	pageTemplate string
+	//go:embed assets/report.css
+	styleSheet string
+	//go:embed assets/charts.js
+	chartsScript string
+
+	// scripts also holds ECharts if `make echarts` has run. A pattern must match at least one file.
+	//
+	//go:embed assets/*.js
+	scripts embed.FS
+)
 
 // embeddedECharts returns the pinned ECharts, or nil when this build has none and pages must link it.
 func embeddedECharts() []byte {
-	script, err := assets.ReadFile(echartsFile)
+	script, err := scripts.ReadFile(echartsFile)
 	if err != nil || integrity(script) != echartsIntegrity {
 		return nil
 	}

@@ -129,8 +129,10 @@ func (c *chart) drawSeries(b *strings.Builder, s series, stacked map[float64]flo
 		dash = ` stroke-dasharray="5 5"`
 	}
 	switch s.kind {
-	case dots:
-		stroke(spots.String(), s.dotSize(), ` opacity=".8"`)
+	case dots, halos:
+		stroke(spots.String(), s.dotSize(), fmt.Sprintf(` opacity="%g"`, s.dotOpacity()))
+	case hairline:
+		stroke(joined.String(), 1, "")
 	case line:
 		stroke(joined.String(), 2, dash)
 	case dotted:
@@ -142,7 +144,7 @@ func (c *chart) drawSeries(b *strings.Builder, s series, stacked map[float64]flo
 	case bars:
 		fill(boxes.String(), 1)
 	case whiskers:
-		stroke(joined.String(), 14, ` opacity=".3"`)
+		stroke(joined.String(), 24, ` opacity=".25" stroke-linecap="butt"`)
 	}
 }
 
@@ -165,7 +167,7 @@ func (c *chart) drawMarks(b *strings.Builder) {
 			}
 		} else {
 			ends = fmt.Sprintf(`x2="100%%" y1="%.1f" y2="%.1[1]f"`, c.pixelY(m.at))
-			place = fmt.Sprintf(`x="100%%" y="%.1f" text-anchor="end"`, c.pixelY(m.at)-5)
+			place = fmt.Sprintf(`x="5" y="%.1f"`, c.pixelY(m.at)-5)
 		}
 		fmt.Fprintf(b, `<line class="stroke %s" stroke="%s" stroke-dasharray="4 3" %s/>`, m.colour.name, m.colour.light, ends)
 		fmt.Fprintf(b, `<text class="mark fill %s" fill="%s" %s>%s</text>`, m.colour.name, m.colour.light, place, escape(m.label))
@@ -215,6 +217,8 @@ func (c *chart) Legend() []legendEntry {
 		switch {
 		case s.kind == dots:
 			shape = `stroke-width="8" stroke-linecap="round" d="M9 6h.1"`
+		case s.kind == halos:
+			shape = `stroke-width="12" stroke-linecap="round" opacity=".45" d="M9 6h.1"`
 		case s.kind == bars:
 			shape = `stroke-width="10" d="M3 6h12"`
 		case s.kind == area || s.kind == whiskers:

@@ -32,11 +32,14 @@ var (
 
 // text writes the metric's value in s, or "-" when s does not have it.
 func (m metric) text(s record.Summary) string {
-	v, ok := m.of(s)
-	switch {
-	case !ok:
-		return "-"
-	case m.isShare:
+	if v, ok := m.of(s); ok {
+		return m.format(v)
+	}
+	return "-"
+}
+
+func (m metric) format(v float64) string {
+	if m.isShare {
 		return share(v)
 	}
 	return seconds(v)

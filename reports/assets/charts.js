@@ -17,16 +17,17 @@ addEventListener("load", () => {
 
   // A tooltip is built from text nodes, because names may hold markup.
   function tooltip(x, y, hovered) {
-    const items = [hovered].flat().filter((item) => item.value && item.value[1] != null);
+    const value = (item, axis) => item.value?.[item.encode[axis][0]];
+    const items = [hovered].flat().filter((item) => value(item, "y") != null);
     if (items.length === 0) return "";
-    const at = items[0].value[0];
+    const at = value(items[0], "x");
     const lines =
       items[0].seriesType === "heatmap"
         ? [items[0].name]
         : [
             `${x.name}: ${x.data ? x.data[at] : number(at)}`,
             y.name,
-            ...items.slice(0, 8).map((item) => `${item.seriesName}: ${number(item.value[1])}`),
+            ...items.slice(0, 8).map((item) => `${item.seriesName}: ${number(value(item, "y"))}`),
           ];
     const box = document.createElement("div");
     box.className = "tip";
@@ -49,7 +50,6 @@ addEventListener("load", () => {
     }
     for (const series of o.series) {
       if (series.markLine) Object.assign(series.markLine, { silent: true, precision: 10 });
-      if (series.lineStyle) series.lineStyle.cap = "round";
       if (series.type === "heatmap") {
         series.label.formatter = (item) => item.value[3];
         series.labelLayout = { hideOverlap: true };

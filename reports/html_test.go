@@ -1,0 +1,180 @@
+package reports
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/spillway-llm/spillway/model/plan"
+	"github.com/spillway-llm/spillway/model/record"
+)
+
+const markup = `</script></svg></title><img src=x onerror="alert(1)">{{.}}__f__{a|b}` + "\x1b[2J\u202e"
+
+func TestPageOpensWithTheVerdictAndHasEveryChart(t *testing.T) {
+	page := render(t, fullPage("first"), nil)
+	at := 0
+	for _, want := range []string{
+		"Limit the queue to 5.", "<span>--max-queued-requests</span> <span>5</span>", "<figure", "memory ceiling: 350 GB",
+		"9 s to 11 s", "<h2>Warnings</h2>", "<h2>To reproduce this</h2>",
+	} {
+		next := strings.Index(page[at:], want)
+		if next < 0 {
+			t.Fatalf("%q is missing, or out of order", want)
+		}
+		at += next
+	}
+	charts := drawn(t, page)
+	for _, title := range []string{
+		"Queue depth and rejections", "TTFT against time", "TTFT against queue position", "Outcomes", "TTFT distribution",
+		"TTFT of each run", "Measured against predicted: TTFT p99", "Prefill rate against prompt length",
+		"What each limit does to TTFT", "What each limit does to rejections", "Cache hit rate against size",
+		"TTFT p99 (s)", "TTFT p99 against load",
+	} {
+		if len(charts[title]) == 0 {
+			t.Errorf("no chart %q", title)
+		}
+	}
+	if figures, stills := strings.Count(page, "<figure"), strings.Count(page, `<svg class="still"`); figures != stills {
+		t.Errorf("%d charts, of which %d have an SVG", figures, stills)
+	}
+	if page != render(t, fullPage("first"), nil) {
+		t.Error("the same page gave different bytes")
+	}
+}
+
+func TestNamesStayText(t *testing.T) {
+	page, harmless := render(t, fullPage(markup), nil), render(t, fullPage("name"), nil)
+	for _, tag := range []string{"<img", "</script", "</svg", "</title", "\x1b", "\u202e"} {
+		if got, want := strings.Count(page, tag), strings.Count(harmless, tag); got != want {
+			t.Errorf("%q appears %d times, want %d", tag, got, want)
+		}
+	}
+	if !strings.Contains(page, "&lt;img src=x") {
+		t.Error("the name is not shown")
+	}
+	drawn(t, page) // every option must still be JSON
+}
+
+func TestEChartsIsEmbeddedOrLinkedByHash(t *testing.T) {
+	linked := render(t, Page{}, nil)
+	if !strings.Contains(linked, `src="`+echartsURL+`" integrity="`+echartsIntegrity+`"`) {
+		t.Error("a build without ECharts does not link the pinned copy")
+	}
+	embedded := render(t, Page{}, []byte("window.library = 1"))
+	if !strings.Contains(embedded, "<script>window.library = 1</script>") || strings.Contains(embedded, "https://") {
+		t.Error("a build with ECharts does not stand alone")
+	}
+}
+
+func TestOddRunsStillMakeAPage(t *testing.T) {
+	edit := func(change func(*record.Request)) *record.Run {
+		run := queuedRun("odd", 20)
+		for i := range run.Requests {
+			change(&run.Requests[i])
+		}
+		return run
+	}
+	untimed := edit(func(r *record.Request) { r.Sent = 0 })
+	untimed.Warnings = []record.Warning{{Code: record.WarnNoSendTimes, Message: "no send times"}}
+	for name, run := range map[string]*record.Run{
+		"empty":       {},
+		"one request": queuedRun("one", 1),
+		"all failed":  edit(func(r *record.Request) { r.Outcome, r.TTFT = record.Failed, 0 }),
+		"all warm-up": edit(func(r *record.Request) { r.Warmup = true }),
+		"no time":     edit(func(r *record.Request) { r.Sent, r.TTFT, r.E2E = 0, 0, 0 }),
+		"untimed":     untimed,
+	} {
+		page := render(t, Page{Runs: []RunResult{replayed(run), {Run: run}}}, nil)
+		if strings.Contains(page, "NaN") || strings.Contains(page, "Inf") {
+			t.Errorf("%s: the page holds a value that is not a number", name)
+		}
+		if _, ok := drawn(t, page)["TTFT against time"]; ok && run == untimed {
+			t.Error("a run without send times is drawn against time")
+		}
+	}
+	for _, page := range []Page{{Runs: []RunResult{{}}}, {Sweep: &plan.Sweep{}}} {
+		if WriteHTML(io.Discard, page) == nil {
+			t.Errorf("no error for %+v", page)
+		}
+	}
+}
+
+func TestHeatMapIsCutThroughTheCheapestPoint(t *testing.T) {
+	sweep := gridSweep(
+		plan.Axis{Key: "a", Values: []string{"1", "2", "3", "4"}},
+		plan.Axis{Key: "b", Values: []string{"1", "2", "3"}},
+		plan.Axis{Key: "c", Values: []string{"1", "2"}},
+	)
+	c := newSweepGrid(sweep, goals{}).heatMap(ttftP99, 0, 1)
+	var labels []string
+	for _, square := range c.cells[:5] {
+		labels = append(labels, square.label)
+	}
+	if want := []string{"★ 2", "8", "14", "20", "4"}; !slices.Equal(labels, want) || !strings.Contains(c.Caption, "At c=2.") {
+		t.Errorf("labels %q under %q, want %q at c=2", labels, c.Caption, want)
+	}
+}
+
+// noisyRun scatters its TTFTs, which is the worst case for thinning.
+func noisyRun(n int) *record.Run {
+	run, random := queuedRun("noisy", n), rand.New(rand.NewPCG(1, 2))
+	for i := range run.Requests {
+		r := &run.Requests[i]
+		r.Outcome = record.Outcome(random.IntN(4))
+		r.TTFT = time.Duration(1 + random.Int64N(int64(500*time.Second)))
+		r.E2E = r.TTFT
+	}
+	return run
+}
+
+// echartsSize is a little more than the embedded library, which a test may not have.
+const echartsSize = 1_200_000
+
+func TestMillionRequestsFitAndKeepTheTail(t *testing.T) {
+	if testing.Short() {
+		t.Skip("makes a million requests")
+	}
+	run := noisyRun(1_000_000)
+	slowest := &run.Requests[654_321]
+	slowest.Outcome, slowest.TTFT = record.OK, 777*time.Second
+	page := render(t, Page{Runs: []RunResult{{Run: run}}}, make([]byte, echartsSize))
+	if len(page) > 5e6 {
+		t.Errorf("the page has %d bytes", len(page))
+	}
+	charts := drawn(t, page)
+	for _, title := range []string{"TTFT against time", "TTFT against queue position", "TTFT distribution"} {
+		if !slices.ContainsFunc(charts[title][0].Data, func(p json.RawMessage) bool { return strings.HasSuffix(string(p), ",777]") }) {
+			t.Errorf("%s has lost the slowest request", title)
+		}
+	}
+}
+
+func TestManyRunsAndALargeSweepFit(t *testing.T) {
+	values := make([]string, 100)
+	for i := range values {
+		values[i] = strconv.Itoa(i)
+	}
+	page := Page{Plan: someAdvice(), Sweep: gridSweep(plan.Axis{Key: "a", Values: values}, plan.Axis{Key: "b", Values: values})}
+	run := replayed(noisyRun(8000))
+	for i := range 30 {
+		run.Label = fmt.Sprint("run ", i)
+		page.Runs = append(page.Runs, run)
+	}
+	if size := len(render(t, page, make([]byte, echartsSize))); size > 5e6 {
+		t.Errorf("the page has %d bytes", size)
+	}
+}
+
+func BenchmarkMillionRequests(b *testing.B) {
+	page := Page{Runs: []RunResult{{Run: noisyRun(1_000_000)}}}
+	for b.Loop() {
+		b.ReportMetric(float64(len(render(b, page, embeddedECharts()))), "bytes/page")
+	}
+}
