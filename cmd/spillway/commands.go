@@ -7,6 +7,7 @@ func commands(a *app) []*cobra.Command {
 		newInitCommand(a),
 		newReportCommand(a),
 		newRunCommand(a),
+		newFitCommand(a),
 		newPredictCommand(a),
 		newGateCommand(a),
 		newServeCommand(a),
