@@ -17,7 +17,7 @@ import (
 
 // Trace names recorded traffic to replay, and the part of it to use.
 type Trace struct {
-	Path        string        `key:"path" doc:"A trace file, gzipped or not, or a folder or glob of them. Relative to the scenario file."`
+	Path        string        `key:"path" short:"true" doc:"A trace file, gzipped or not, or a folder or glob of them. Relative to the scenario file."`
 	Format      string        `key:"format" enum:"mooncake,bailian,azure,burstgpt,weka,table" doc:"The trace's format. Detected if left out."`
 	Speedup     float64       `key:"speedup" above:"0" doc:"How many times faster than recorded the requests arrive. Default 1."`
 	From        time.Duration `key:"from" min:"0" doc:"Start of the window to replay, in the trace's own time from its first request."`

@@ -12,7 +12,8 @@ import (
 	"github.com/spillway-llm/spillway/internal/units"
 )
 
-const maxLatency = 30 * 24 * time.Hour
+// MaxLatency bounds how long one request may take.
+const MaxLatency = 30 * 24 * time.Hour
 
 var (
 	// grouped matches a whole number with separators between its thousands.
@@ -73,7 +74,7 @@ func (t *Table) Duration(c Column) time.Duration {
 		t.bad(c, err.Error())
 	case err != nil:
 		t.bad(c, "is not a time such as 0.25 or 250ms")
-	case d < 0 || d > maxLatency:
+	case d < 0 || d > MaxLatency:
 		t.bad(c, "must be from 0 to 30 days, counted from when the request was sent")
 	default:
 		return d
