@@ -19,35 +19,44 @@ var (
 	thousands = regexp.MustCompile(`^0[0-9][0-9]$`)
 )
 
-// ParseAxis reads KEY=VALUES, where VALUES is a list of values and ranges:
-//
-//	4,8,16           a list
-//	1..32            every whole number
-//	10s..60s:10s     in steps; 10s:60s:10s means the same
-//	1k..64k:x2       each twice the last
+// ParseAxis reads KEY=VALUES, with the values as for [ParseValues].
 func ParseAxis(text string) (Axis, error) {
 	key, list, ok := strings.Cut(text, "=")
-	axis := Axis{Key: strings.TrimSpace(key)}
-	if !ok || axis.Key == "" {
+	if key = strings.TrimSpace(key); !ok || key == "" {
 		return Axis{}, fmt.Errorf("%s: write KEY=A,B,C or KEY=FROM..TO:STEP", units.Quote(text))
 	}
-	seen := map[string]bool{}
+	values, err := ParseValues(list)
+	if err != nil {
+		return Axis{}, fmt.Errorf("%s: %w", units.Quote(text), err)
+	}
+	return Axis{Key: key, Values: values}, nil
+}
+
+// ParseValues expands a list of values and ranges, and drops repeats:
+//
+//	4,8,16          a list
+//	1..32           every whole number
+//	10s..60s:10s    in steps; 10s:60s:10s means the same
+//	1k..64k:x2      each twice the last
+func ParseValues(list string) ([]string, error) {
+	var all []string
+	seen, total := map[string]bool{}, 0
 	for _, item := range splitList(list) {
 		values, err := expand(strings.TrimSpace(item))
-		if err == nil && len(axis.Values)+len(values) > maxPoints {
-			err = tooManyPoints(float64(len(axis.Values) + len(values)))
-		}
 		if err != nil {
-			return Axis{}, fmt.Errorf("%s: %w", units.Quote(text), err)
+			return nil, err
+		}
+		if total += len(values); total > maxPoints {
+			return nil, tooManyPoints(float64(total))
 		}
 		for _, v := range values {
 			if !seen[v] {
 				seen[v] = true
-				axis.Values = append(axis.Values, v)
+				all = append(all, v)
 			}
 		}
 	}
-	return axis, nil
+	return all, nil
 }
 
 func tooManyPoints(n float64) error {

@@ -103,7 +103,7 @@ func (f *findings) whyLimit(a *Advice) string {
 // whereLimit says what the limit counts, and what a rejected client sees.
 func (f *findings) whereLimit(a *Advice) string {
 	d, q := f.given, a.Queue
-	tokens := units.Count(q.MaxQueuedTokens)
+	tokens := about(float64(q.MaxQueuedTokens))
 	switch {
 	case f.requests.limit == 0:
 		return ""
@@ -153,11 +153,11 @@ func (f *findings) limitWarnings(a *Advice) (w warnings) {
 			f.requests.bound.target.describe())
 	}
 	// The work in a queue of n requests varies by spread/sqrt(n) of its mean.
-	if spread := f.mix.spread; !hasTokenLimit(d) && (spread >= 0.9 || spread/math.Sqrt(float64(a.Queue.MaxQueuedRequests)) >= 0.2) {
+	if spread := f.saturated.deviation / max(f.saturated.work, 1); !hasTokenLimit(d) && (spread >= 0.9 || spread/math.Sqrt(float64(a.Queue.MaxQueuedRequests)) >= 0.2) {
 		w.add("lengths_vary", "the work per request varies widely (%s new tokens on average, with a standard deviation of %s), so a count protects badly: "+
 			"the limit must allow for a run of long prompts, and so turns away short ones that would have been in time. "+
 			"A separate pool for long prompts, or a gateway that limits tokens, would reject less",
-			units.Count(int(f.mix.newTokens)), units.Count(int(spread*f.mix.newTokens)))
+			about(f.saturated.work), about(f.saturated.deviation))
 	}
 	if f.overlapLimit > 0 {
 		w.add("overlap_unknown", "the deployment does not say whether the scheduler overlaps batches, so this assumes it does not. "+
@@ -167,6 +167,10 @@ func (f *findings) limitWarnings(a *Advice) (w warnings) {
 	if allowed := f.scenario.SLO.MaxRejected; a.Feasible && allowed != nil && a.Interval != nil && a.Interval.RejectedRate[1] > *allowed {
 		w.add("marginal", "the SLO holds narrowly: other draws of this scenario reject up to %s, and %s is allowed",
 			units.Share(a.Interval.RejectedRate[1]), units.Share(*allowed))
+	}
+	if a.Predicted.Outcomes.Rejected > 0 && !boundsRejections(f.scenario) {
+		w.add("rejections_unbounded", "the SLO does not say how much may be rejected, so this plan accepts %s, while gate would accept none: set slo.max_rejected",
+			units.Share(a.Predicted.RejectedRate))
 	}
 	if limiterOf(d) == routerCap && d.Scheduler() == model.SGLang {
 		w.add("router_token_bucket", "the router's limit is a hard cap in smg 1.13. In sglang-router 0.3.2 it is a token bucket that also refills at %s a second, "+
@@ -187,6 +191,11 @@ func (w *warnings) add(code, format string, args ...any) {
 }
 
 func seconds(s float64) string { return units.Duration(time.Duration(s * float64(time.Second))) }
+
+// about writes a count to two significant figures.
+func about(n float64) string {
+	return units.Count(int64(round(n, min(0, 1-int(math.Log10(max(n, 1))))) + 0.5))
+}
 
 func perSecond(rate float64) string {
 	if rate > 0 && rate < 1 {

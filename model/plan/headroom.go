@@ -22,11 +22,7 @@ func (p *planner) headroom(o outcome) Headroom {
 		return h
 	}
 	s := *p.scenario
-	bounded := false
-	eachSLO(&s, func(_ string, slo scenarios.SLO) {
-		bounded = bounded || slo.MaxRejected != nil || slo.MinGoodput != nil
-	})
-	if !bounded {
+	if !boundsRejections(&s) {
 		h.AssumedRejected = assumedRejected
 		s.SLO.MaxRejected = &h.AssumedRejected
 	}

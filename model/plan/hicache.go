@@ -1,5 +1,7 @@
 package plan
 
+import "github.com/spillway-llm/spillway/model"
+
 const (
 	// minSaving is the least share of prefill that is worth a host tier.
 	minSaving = 0.05
@@ -36,8 +38,10 @@ type cacheChoice struct {
 
 // sizeCache finds the smallest tier that gains nearly all the prefill saving
 // that memory allows. It simulates each size, since running requests crowd the
-// GPU and a router splits the traffic, which the LRU curve does not see.
-func (p *planner) sizeCache(h hostTier) cacheChoice {
+// GPU and a router splits the traffic, which the LRU curve does not see. All sizes
+// run under the limits of d: an unbounded queue would thrash the GPU's cache,
+// and credit the tier with what the limit alone achieves.
+func (p *planner) sizeCache(h hostTier, d *model.Deployment) cacheChoice {
 	c := cacheChoice{curve: replayLRU(p.ctx, p.scenario)}
 	device := h.d.KV.DeviceTokens
 	switch {
@@ -63,11 +67,11 @@ func (p *planner) sizeCache(h hostTier) cacheChoice {
 		return c
 	}
 
-	base := p.prefillTokens(h, 0)
+	base := p.missRate(d)
 	savings := map[int]float64{}
 	c.savingAt = func(steps int) float64 {
 		if _, done := savings[steps]; !done {
-			savings[steps] = max(0, 1-p.prefillTokens(h, steps)/max(base, 1))
+			savings[steps] = max(0, 1-p.missRate(h.with(d, steps))/max(base, 1e-12))
 		}
 		return savings[steps]
 	}
@@ -88,17 +92,16 @@ func (p *planner) sizeCache(h hostTier) cacheChoice {
 	return c
 }
 
-// prefillTokens is what the scenario makes the server compute with a tier of so
-// many steps. Nothing is shed, so that every size serves the same requests.
-func (p *planner) prefillTokens(h hostTier, steps int) (total float64) {
-	d := unlimited(h.with(h.d, steps))
-	tokens := make([]int64, p.draws(10_000, 4))
-	each(len(tokens), func(i int) bool {
-		tokens[i] = p.simulate(p.patient, d, p.trial(i, nil)).PrefillTokens
+// missRate is the share of admitted prompt tokens that d has to compute.
+func (p *planner) missRate(d *model.Deployment) float64 {
+	work := make([]model.Work, p.draws(10_000, 4))
+	each(len(work), func(i int) bool {
+		work[i] = p.simulate(p.scenario, d, p.trial(i, nil)).Work
 		return true
 	})
-	for _, n := range tokens {
-		total += float64(n)
+	var computed, all int64
+	for _, w := range work {
+		computed, all = computed+w.PrefillTokens, all+w.PrefillTokens+w.CachedTokens
 	}
-	return total
+	return float64(computed) / float64(max(all, 1))
 }

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"gonum.org/v1/gonum/stat"
+
 	"github.com/spillway-llm/spillway/model"
 	"github.com/spillway-llm/spillway/model/record"
 	"github.com/spillway-llm/spillway/scenarios"
@@ -111,10 +113,13 @@ type saturation struct {
 	*model.Result
 	capacity float64 // first tokens a second, once under way
 	waiting  int     // most requests at once that had no first token yet
+
+	work, deviation float64 // new tokens in an admitted request: mean and standard deviation
 }
 
 func (p *planner) saturate(d *model.Deployment, o overload, queued float64) saturation {
 	var sent, first []time.Duration
+	var work []float64
 	var end time.Duration // of the arrivals; later turns trail on at a lower rate
 	result := p.simulate(p.sustained(d, o, queued), d, p.trial(0, func(r *record.Request) {
 		if r.Turn == 0 {
@@ -122,11 +127,15 @@ func (p *planner) saturate(d *model.Deployment, o overload, queued float64) satu
 		}
 		if r.Outcome == record.OK {
 			sent, first = append(sent, r.Sent), append(first, r.Sent+r.TTFT)
+			work = append(work, newTokens(r))
 		}
 	}))
 	slices.Sort(sent)
 	slices.Sort(first)
 	run := saturation{Result: result, capacity: result.Summary.Throughput.Requests}
+	if len(work) > 1 {
+		run.work, run.deviation = stat.MeanStdDev(work, nil)
+	}
 	from, _ := slices.BinarySearch(first, end/4)
 	if to, _ := slices.BinarySearch(first, end); to > from {
 		run.capacity = float64(to-from) / (end - end/4).Seconds()

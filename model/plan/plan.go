@@ -53,19 +53,18 @@ func Advise(ctx context.Context, s *scenarios.Scenario, d *model.Deployment, opt
 		}
 	}
 
-	step("sizing the host cache")
+	step("searching for the limit")
 	current := p.observe(tier.startable())
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
 	f := &findings{planner: p, given: d, tier: tier, current: current}
-	f.cache = p.sizeCache(tier)
+	f.outcome = p.outcomeOf(tier.with(d, 0))
 
-	step("searching for the limit")
-	f.settle()
-	if f.cache.steps > 0 {
-		without := p.outcomeOf(tier.with(d, 0))
-		f.uncached = &without
+	step("sizing the host cache")
+	if f.cache = p.sizeCache(tier, f.deployment); f.cache.steps > 0 {
+		f.uncached = new(f.outcome)
+		f.settle()
 	}
 
 	step("comparing limits")
@@ -168,7 +167,7 @@ type findings struct {
 func (f *findings) settle() {
 	at := func(steps int) outcome { return f.outcomeOf(f.tier.with(f.given, steps)) }
 	f.outcome = at(f.cache.steps)
-	if len(f.missed) == 0 || f.cache.steps == 0 || f.cache.steps == f.cache.top {
+	if len(f.missed) == 0 || f.cache.steps == f.cache.top {
 		return
 	}
 	larger := at(f.cache.top)

@@ -30,9 +30,9 @@ func (f *findings) reviewLimits(r *review, a *Advice) {
 	if queued := d.MaxQueuedRequests; queued > 0 && d.Mode == model.PD && d.Scheduler() == model.SGLang {
 		r.add("limit_ignored", "--max-queued-requests %d does nothing: SGLang ignores it in PD mode. "+
 			"Where it does apply it answers 503, inside an HTTP 200 for streams; only the router sends 429.", queued)
-		if advised > 0 && queued > 2*a.Queue.MaxQueuedRequests {
+		if work := float64(queued*schedulers(d)) / f.saturated.capacity; advised > 0 && work > a.Queue.TargetS {
 			r.add("limit_too_high", "Even if it were enforced, %d is too many: a full queue would be %s of work, against a target of %s.",
-				queued, seconds(float64(queued*schedulers(d))/f.saturated.capacity), seconds(a.Queue.TargetS))
+				queued, seconds(work), seconds(a.Queue.TargetS))
 		}
 	}
 	if advised == 0 {

@@ -62,9 +62,18 @@ func eachSLO(s *scenarios.Scenario, visit func(stream string, slo scenarios.SLO)
 	}
 }
 
-func hasSLO(s *scenarios.Scenario) (has bool) {
-	eachSLO(s, func(_ string, slo scenarios.SLO) { has = has || slo != scenarios.SLO{} })
-	return has
+func anySLO(s *scenarios.Scenario, is func(scenarios.SLO) bool) (found bool) {
+	eachSLO(s, func(_ string, slo scenarios.SLO) { found = found || is(slo) })
+	return found
+}
+
+func hasSLO(s *scenarios.Scenario) bool {
+	return anySLO(s, func(o scenarios.SLO) bool { return o != scenarios.SLO{} })
+}
+
+// boundsRejections reports whether shedding can break the SLO.
+func boundsRejections(s *scenarios.Scenario) bool {
+	return anySLO(s, func(o scenarios.SLO) bool { return o.MaxRejected != nil || o.MinGoodput != nil })
 }
 
 func targetsOf(s *scenarios.Scenario) (targets []target) {
@@ -124,9 +133,12 @@ func misses(s *scenarios.Scenario, summary record.Summary) []Miss {
 		}
 		check("max_rejected", slo.MaxRejected, part.RejectedRate, false)
 		abandoned, failed := slo.MaxAbandoned, slo.MaxFailed
-		if stream == "" {
-			// These are never free: they are allowed only as far as the SLO says.
-			abandoned, failed = cmp.Or(abandoned, new(float64)), cmp.Or(failed, new(float64))
+		// These are never free: where no SLO makes room for them, none is allowed.
+		if stream == "" && !anySLO(s, func(o scenarios.SLO) bool { return o.MaxAbandoned != nil || o.MinGoodput != nil }) {
+			abandoned = new(0.0)
+		}
+		if stream == "" && !anySLO(s, func(o scenarios.SLO) bool { return o.MaxFailed != nil || o.MinGoodput != nil }) {
+			failed = new(0.0)
 		}
 		check("max_abandoned", abandoned, part.AbandonedRate, false)
 		check("max_failed", failed, part.FailedRate, false)

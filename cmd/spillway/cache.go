@@ -1,0 +1,84 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/spillway-llm/spillway/internal/units"
+	"github.com/spillway-llm/spillway/model/plan"
+	"github.com/spillway-llm/spillway/reports"
+)
+
+type cacheFlags struct {
+	deployment, csv string
+	sets, sizes     []string
+	json            bool
+}
+
+func newCacheCommand(a *app) *cobra.Command {
+	var f cacheFlags
+	cmd := &cobra.Command{
+		Use:   "cache SCENARIO [--sizes TOKENS,TOKENS,...]",
+		Short: "Show the prefix cache's hit rate at every size",
+		Long: `Replay a scenario or its traces through an LRU prefix cache, and show the share of
+prompt tokens found at each size. With a model, sizes are also given in GB.`,
+		Example: `  spillway cache agents
+  spillway cache examples/agents.yaml --sizes 200k,1M,5M --set model=llama-3.3-70b --set tp=4`,
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: completeScenario,
+		RunE:              func(cmd *cobra.Command, args []string) error { return a.cache(cmd.Context(), args[0], f) },
+	}
+	flags := cmd.Flags()
+	flags.StringArrayVar(&f.sizes, "sizes", nil, "cache sizes in `TOKENS`, as a list or range (default: a ladder over the whole curve)")
+	flags.StringVar(&f.deployment, "deployment", "", "deployment `FILE` whose model turns tokens into GB")
+	flags.StringVar(&f.csv, "csv", "", "also write the curve as CSV to `FILE`")
+	flags.BoolVar(&f.json, "json", false, "print one JSON document")
+	addSetFlag(cmd, &f.sets)
+	return cmd
+}
+
+func (a *app) cache(ctx context.Context, scenario string, f cacheFlags) error {
+	sizes, err := parseSizes(f.sizes)
+	if err != nil {
+		return badInput(fmt.Errorf("--sizes: %w", err))
+	}
+	s, d, err := a.inputs(scenario, f.deployment, f.sets)
+	if err != nil {
+		return err
+	}
+	curve, err := plan.HitRates(ctx, s, d, sizes)
+	if err != nil {
+		return badInput(err)
+	}
+	if f.json {
+		err = reports.WriteJSON(a.stdout, curve)
+	} else {
+		err = errors.Join(reports.WriteCurve(a.stdout, curve), reports.WriteWarnings(a.stderr, curve.Warnings))
+	}
+	if f.csv != "" {
+		err = errors.Join(err, writeFile(f.csv, func(w io.Writer) error { return reports.WriteCurveCSV(w, curve) }))
+	}
+	return err
+}
+
+func parseSizes(lists []string) ([]int, error) {
+	if len(lists) == 0 {
+		return nil, nil
+	}
+	values, err := plan.ParseValues(strings.Join(lists, ","))
+	if err != nil {
+		return nil, err
+	}
+	sizes := make([]int, len(values))
+	for i, value := range values {
+		if sizes[i], err = units.ParseCount(value); err != nil || sizes[i] < 0 {
+			return nil, fmt.Errorf("%s is not a number of tokens: write 300000, 300k or 3M", units.Quote(value))
+		}
+	}
+	return sizes, nil
+}

@@ -1,0 +1,84 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/spillway-llm/spillway/internal/units"
+	"github.com/spillway-llm/spillway/model/plan"
+	"github.com/spillway-llm/spillway/reports"
+)
+
+type sweepFlags struct {
+	deployment, csv, html string
+	sets, vary            []string
+	json                  bool
+}
+
+func newSweepCommand(a *app) *cobra.Command {
+	var f sweepFlags
+	cmd := &cobra.Command{
+		Use:   "sweep SCENARIO --deployment DEPLOYMENT --vary KEY=A,B,C ...",
+		Short: "Predict a grid of what-ifs, and mark the cheapest that meets the SLO",
+		Long: `Predict every combination of the varied keys, which may be any of the scenario
+or the deployment. All points use the same random draws.
+
+Values are a list of values and ranges:
+  4,8,16          a list
+  1..32           every whole number
+  10s..60s:10s    in steps
+  1k..64k:x2      each twice the last`,
+		Example: `  spillway sweep burst --set prefill.tokens_per_s=3300 --vary max_queued_requests=1..8
+  spillway sweep examples/agents.yaml --deployment examples/colocated.yaml \
+    --vary replicas=1..3 --vary hicache.size_gb=0,25,50 --csv grid.csv --html grid.html`,
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: completeScenario,
+		RunE:              func(cmd *cobra.Command, args []string) error { return a.sweep(cmd.Context(), args[0], f) },
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&f.deployment, "deployment", "", "deployment `FILE` to start from")
+	flags.StringArrayVar(&f.vary, "vary", nil, "a key and the values to try, as `KEY=A,B,C` or KEY=FROM..TO:STEP (repeatable)")
+	flags.StringVar(&f.csv, "csv", "", "also write the points as CSV to `FILE`")
+	flags.StringVar(&f.html, "html", "", "also write curves and heat maps to `FILE`")
+	flags.BoolVar(&f.json, "json", false, "print one JSON document")
+	addSetFlag(cmd, &f.sets)
+	return cmd
+}
+
+func (a *app) sweep(ctx context.Context, scenario string, f sweepFlags) error {
+	if len(f.vary) == 0 {
+		return badInput(errors.New("say what to vary, such as --vary max_queued_requests=4,8,16"))
+	}
+	axes := make([]plan.Axis, len(f.vary))
+	for i, text := range f.vary {
+		var err error
+		if axes[i], err = plan.ParseAxis(text); err != nil {
+			return badInput(fmt.Errorf("--vary %w", err))
+		}
+	}
+	s, d, err := a.inputs(scenario, f.deployment, f.sets)
+	if err != nil {
+		return err
+	}
+	progress := a.progress()
+	sweep, err := plan.RunSweep(ctx, s, d, axes, plan.SweepOptions{Progress: func(done, total int) {
+		progress.Update("sweep: %s of %s points", units.Count(done), units.Count(total))
+	}})
+	progress.Done()
+	if err != nil {
+		return badInput(err)
+	}
+	if f.json {
+		err = reports.WriteJSON(a.stdout, sweep)
+	} else {
+		err = errors.Join(reports.WriteSweep(a.stdout, sweep), reports.WriteWarnings(a.stderr, sweep.Warnings))
+	}
+	if f.csv != "" {
+		err = errors.Join(err, writeFile(f.csv, func(w io.Writer) error { return reports.WriteSweepCSV(w, sweep) }))
+	}
+	return errors.Join(err, a.writePage(f.html, reports.Page{Title: "Sweep of " + s.Name, Scenario: s, Deployment: d, Sweep: sweep}))
+}
