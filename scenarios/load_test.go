@@ -157,6 +157,12 @@ func TestRulesAcrossKeys(t *testing.T) {
 	}
 }
 
+func TestOverridesAreBlamedForWhatTheyBreak(t *testing.T) {
+	if _, err := Load("burst", "load=1M"); !strings.HasPrefix(fmt.Sprint(err), "--set load=1M: streams: make about") {
+		t.Errorf("got %v", err)
+	}
+}
+
 // FuzzParse holds that an accepted scenario can be saved and played.
 func FuzzParse(f *testing.F) {
 	for _, name := range Builtins() {

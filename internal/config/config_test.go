@@ -79,6 +79,7 @@ func TestOtherSpellingsMeanTheSame(t *testing.T) {
 		"BOM and CRLF":    "\ufeff" + strings.ReplaceAll(plain, "\n", "\r\n"),
 		"UTF-16":          string(wide),
 		"no-break spaces": strings.ReplaceAll(plain, " ", "\u00a0"),
+		"fenced":          "```yaml\n" + plain + "```\n",
 		"document marks":  "---\n" + plain + "---\n",
 		"JSON":            string(JSON(decode(t, plain))),
 		"units, case and anchors": `x-base: &base {name: base, rate: 120/min}
@@ -143,6 +144,7 @@ func TestWholeFilesAreRefused(t *testing.T) {
 		{"host:\n\tbound: true\n", "indent with spaces"},
 		{"seed: 1\n  wait: 2s\n", "f.yaml:2:7: not valid YAML"},
 		{"seed: 1\n---\nseed: 2\n", "f.yaml:3:1: a second YAML document"},
+		{"version: 1\nkind: Job\nspec: {}\nmetadata: {}\n", `is not a sample: it has "kind", "spec", "metadata"`},
 		{"a,b\n1,2\n", "if this is a trace"},
 		{"{\"a\": 1}\n{\"a\": 2}\n", "JSON Lines"},
 		{"items: " + strings.Repeat("[", 100) + strings.Repeat("]", 100), "limit of 32 levels"},
@@ -158,7 +160,7 @@ func TestWholeFilesAreRefused(t *testing.T) {
 }
 
 func TestLongListsOfProblemsAreCut(t *testing.T) {
-	_, err := Decode("f.yaml", []byte(strings.Repeat("\"\\e[2J\": 1\n", 80)), nil, &sample{})
+	_, err := Decode("f.yaml", []byte("seed: 1\n"+strings.Repeat("\"\\e[2J\": 1\n", 80)), nil, &sample{})
 	if got := fmt.Sprint(err); !strings.HasSuffix(got, "\nand 30 more") || strings.Contains(got, "\x1b") {
 		t.Errorf("got %q", got)
 	}

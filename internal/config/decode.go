@@ -39,10 +39,7 @@ func Decode(name string, data []byte, sets []string, v any) (given map[string]bo
 	if root != nil {
 		d.section(root, target, "", map[*field]int{}, false)
 	}
-	for _, set := range sets {
-		d.apply(target, set)
-	}
-	d.check(v)
+	d.override(v, sets)
 	if err := d.err(); err != nil {
 		return nil, err
 	}
@@ -54,25 +51,44 @@ func Decode(name string, data []byte, sets []string, v any) (given map[string]bo
 }
 
 // screen refuses a document whose single keys are not worth reporting on: one
-// that is no mapping, or that a later release wrote.
+// that is no mapping, that a later release wrote, or that is another kind of file.
 func (d *decoder) screen(root *yaml.Node) *problem {
+	kind := strings.ToLower(d.root.Name())
 	if root.Kind != yaml.MappingNode {
-		msg := fmt.Sprintf("expected a %s: YAML with lines of key: value", strings.ToLower(d.root.Name()))
+		msg := fmt.Sprintf("expected a %s: YAML with lines of key: value", kind)
 		if strings.ContainsAny(root.Value, ",;\t") {
 			msg += "; " + traceHint
 		}
 		return &problem{at: placeOf(root), msg: msg}
 	}
-	f := lookup(d.root, "version")
-	for i := 0; f != nil && i+1 < len(root.Content); i += 2 {
-		if fold(root.Content[i].Value) != f.folded {
-			continue
+	var strange []string
+	familiar := false
+	for i := 0; i+1 < len(root.Content); i += 2 {
+		key, value := root.Content[i].Value, root.Content[i+1]
+		if f := lookup(d.root, key); f != nil && f.key == "version" {
+			if err := f.tooNew(value.Value); err != nil {
+				return &problem{at: placeOf(value), msg: err.Error()}
+			}
+		} else if f != nil || ignored(key) {
+			familiar = true
+		} else {
+			strange = append(strange, units.Quote(key))
 		}
-		newest, _ := strconv.ParseFloat(cmp.Or(f.max, "1"), 64)
-		value := root.Content[i+1]
-		if n, err := units.ParseNumber(value.Value); err == nil && n > newest {
-			return &problem{at: placeOf(value), msg: fmt.Sprintf("format version %g is newer than this release reads (version %g); upgrade Spillway", n, newest)}
-		}
+	}
+	if !familiar && len(strange) >= 3 {
+		return &problem{at: placeOf(root), msg: fmt.Sprintf("is not a %s: it has %s where a %[1]s has %[3]s", kind, strings.Join(strange[:3], ", "), keyList(d.root))}
+	}
+	return nil
+}
+
+// ignored keys give room, at the top level, for anchors and an editor's schema.
+func ignored(key string) bool { return strings.HasPrefix(key, "x-") || key == "$schema" }
+
+// tooNew refuses a value of the version key that a later release wrote.
+func (f *field) tooNew(text string) error {
+	newest, _ := strconv.ParseFloat(cmp.Or(f.max, "1"), 64)
+	if n, err := units.ParseNumber(text); err == nil && n > newest {
+		return fmt.Errorf("format version %g is newer than this release reads (version %g); upgrade Spillway", n, newest)
 	}
 	return nil
 }
@@ -101,11 +117,7 @@ func (d *decoder) value(n *yaml.Node, v reflect.Value, f *field, path string) {
 			d.value(n, v.Field(short.index), short, path)
 			return
 		}
-		var keys []string
-		for _, f := range fieldsOf(v.Type()) {
-			keys = append(keys, f.key)
-		}
-		d.refuse(at, path, fmt.Sprintf("expected {key: value, …}, not %s; the keys are %s", describe(n), strings.Join(keys, ", ")))
+		d.refuse(at, path, fmt.Sprintf("expected {key: value, …}, not %s; the keys are %s", describe(n), keyList(v.Type())))
 	case n.Kind != yaml.ScalarNode:
 		d.refuse(at, path, "expected one value, not "+describe(n))
 	default:
@@ -152,8 +164,7 @@ func (d *decoder) section(n *yaml.Node, v reflect.Value, path string, seen map[*
 			merges = append(merges, resolve(value).Content...)
 		case name == "<<":
 			merges = append(merges, value)
-		case path == "" && (strings.HasPrefix(name, "x-") || name == "$schema"):
-			// Room for anchors, and for an editor's schema.
+		case path == "" && ignored(name):
 		case f == nil:
 			d.unknownKey(d.at(key), name, v.Type(), path)
 		case seen[f] == 0:

@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"regexp"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
@@ -38,6 +39,8 @@ func ReadFile(path string) ([]byte, error) {
 // traceHint is for the likeliest wrong file: a trace in a scenario's place.
 const traceHint = "if this is a trace, name it in a scenario: streams: [{trace: {path: FILE}}]"
 
+var fence = regexp.MustCompile("(?m)^```[A-Za-z]* *$")
+
 // parseFile is parse for text as editors and shells save it.
 func parseFile(data []byte) (*yaml.Node, *problem) {
 	if len(data) <= maxBytes {
@@ -49,8 +52,9 @@ func parseFile(data []byte) (*yaml.Node, *problem) {
 	if len(data) > maxBytes {
 		return nil, &problem{msg: fmt.Sprintf("larger than the limit of %d MiB; %s", maxBytes>>20, traceHint)}
 	}
-	// Text copied from a web page or a chat is often indented with no-break spaces.
-	root, p := parse(bytes.ReplaceAll(data, []byte("\u00a0"), []byte(" ")))
+	// Text copied from a web page or a chat brings no-break spaces and fences.
+	data = fence.ReplaceAll(bytes.ReplaceAll(data, []byte("\u00a0"), []byte(" ")), nil)
+	root, p := parse(data)
 	if p != nil && bytes.HasPrefix(data, []byte("{")) && bytes.Contains(data, []byte("}\n{")) {
 		p.msg = "looks like JSON Lines, not YAML; " + traceHint
 	}

@@ -76,6 +76,16 @@ func lookup(t reflect.Type, key string) *field {
 	return nil
 }
 
+func keysOf(t reflect.Type) []string {
+	var keys []string
+	for _, f := range fieldsOf(t) {
+		keys = append(keys, f.key)
+	}
+	return keys
+}
+
+func keyList(t reflect.Type) string { return strings.Join(keysOf(t), ", ") }
+
 func shorthand(t reflect.Type) *field {
 	for _, f := range fieldsOf(t) {
 		if f.short {

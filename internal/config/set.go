@@ -18,16 +18,28 @@ import (
 // * for all. VALUE is YAML: a mapping replaces the whole section, and null
 // clears the key. After an error v is partly changed, so Clone it first.
 func Apply(v any, sets []string) error {
-	target := reflect.ValueOf(v).Elem()
-	d := &decoder{root: target.Type(), given: map[string]place{}}
-	for _, set := range sets {
-		d.apply(target, set)
-	}
-	d.check(v)
-	for i, p := range d.problems {
-		d.problems[i].at.set = cmp.Or(p.at.set, strings.Join(sets, " --set "))
-	}
+	d := &decoder{root: reflect.TypeOf(v).Elem(), given: map[string]place{}}
+	d.override(v, sets)
 	return d.err()
+}
+
+// override applies sets and checks v. A rule that the file alone kept is
+// blamed on the overrides, even where it is about a key of the file.
+func (d *decoder) override(v any, sets []string) {
+	inFile := map[string]bool{}
+	if checker, ok := v.(Checker); ok && d.name != "" && len(sets) > 0 {
+		checker.Check(func(path, _ string) { inFile[path] = true })
+	}
+	for _, set := range sets {
+		d.apply(reflect.ValueOf(v).Elem(), set)
+	}
+	first := len(d.problems)
+	d.check(v)
+	for i := first; i < len(d.problems); i++ {
+		if p := &d.problems[i]; p.at.set == "" && !inFile[p.path] && len(sets) > 0 {
+			p.at = place{set: strings.Join(sets, " --set ")}
+		}
+	}
 }
 
 // HasKey reports whether set, a KEY or KEY=VALUE, is addressed to v. Only the
@@ -84,8 +96,8 @@ func (d *decoder) descend(v reflect.Value, f *field, path, rest string, n *yaml.
 	at := place{set: d.set}
 	if rest == "" {
 		if f.key == "version" && n != nil {
-			if p := d.screen(&yaml.Node{Kind: yaml.MappingNode, Content: []*yaml.Node{{Value: path}, n}}); p != nil {
-				d.refuse(at, path, p.msg)
+			if err := f.tooNew(n.Value); err != nil {
+				d.refuse(at, path, err.Error())
 				return
 			}
 		}

@@ -49,9 +49,8 @@ func distance(a, b string) int {
 // the roots. It also returns the key of t that was probably meant.
 func unknown(key string, t reflect.Type, roots ...reflect.Type) (msg, meant string) {
 	msg = "unknown key " + units.Quote(key)
-	var keys []string
+	keys := keysOf(t)
 	for _, f := range fieldsOf(t) {
-		keys = append(keys, f.key)
 		if f.knownAs(key) {
 			return msg + "; did you mean " + f.key + "?", f.key
 		}
@@ -77,11 +76,11 @@ func unknown(key string, t reflect.Type, roots ...reflect.Type) (msg, meant stri
 		}
 	}
 	for _, k := range keys {
-		if len(key) > 2 && len(k) > 2 && (strings.Contains(fold(k), fold(key)) || strings.Contains(fold(key), fold(k))) {
+		if a, b := fold(key), fold(k); len(a) > 2 && strings.Contains(b, a) || len(b) > 2 && strings.Contains(a, b) || a == b+"size" {
 			return msg + "; did you mean " + k + "?", k
 		}
 	}
-	return msg + "; the keys here are " + strings.Join(keys, ", "), ""
+	return msg + "; the keys here are " + keyList(t), ""
 }
 
 func (f *field) knownAs(key string) bool {
