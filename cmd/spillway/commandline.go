@@ -9,7 +9,7 @@ import (
 const redacted = "REDACTED"
 
 // secretFlags take NAME: VALUE or NAME=VALUE, where the value may be a credential.
-var secretFlags = []string{"--header", "-H", "--body", "--extra-body"}
+var secretFlags = []string{"--header", "-H", "--body"}
 
 var (
 	urlUser  = regexp.MustCompile(`(^|://|,)[^/\s]*@`)

@@ -2,7 +2,6 @@ package mock
 
 import (
 	"cmp"
-	"encoding/json"
 	"io"
 	"net/http"
 	"slices"
@@ -122,8 +121,8 @@ func (s *Server) tokenize(w http.ResponseWriter, r *http.Request) {
 		s.dialect.badRequest(completionsAPI, err.Error()).write(w)
 		return
 	}
-	var text string
-	if json.Unmarshal(firstGiven(b.Prompt, b.Content), &text) != nil {
+	text, ok := stringOf(firstGiven(b.Prompt, b.Content))
+	if !ok {
 		s.dialect.badRequest(completionsAPI, "prompt or content must be a string").write(w)
 		return
 	}

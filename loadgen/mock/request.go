@@ -1,6 +1,7 @@
 package mock
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -125,11 +126,11 @@ func (r *request) addMessages(b *body) error {
 		return errors.New("messages must hold at least one message")
 	}
 	for i, m := range b.Messages {
-		var text string
+		text, isText := stringOf(m.Content)
 		var parts []struct {
 			Text string `json:"text"`
 		}
-		if len(m.Content) > 0 && json.Unmarshal(m.Content, &text) != nil && json.Unmarshal(m.Content, &parts) != nil {
+		if len(m.Content) > 0 && !isText && json.Unmarshal(m.Content, &parts) != nil {
 			return fmt.Errorf("messages[%d].content must be a string or a list of parts", i)
 		}
 		r.prompt.openMessage(m.Role)
@@ -146,15 +147,14 @@ func (r *request) addMessages(b *body) error {
 // addPrompt reads a string or token ids, alone or as a batch of one.
 func (r *request) addPrompt(field string, value json.RawMessage) error {
 	var (
-		text  string
 		ids   []int
 		batch []json.RawMessage
 	)
 	if isBatch(value) && json.Unmarshal(value, &batch) == nil && len(batch) == 1 {
 		value = batch[0]
 	}
-	switch {
-	case json.Unmarshal(value, &text) == nil:
+	switch text, isText := stringOf(value); {
+	case isText:
 		r.prompt.addText(text)
 	case json.Unmarshal(value, &ids) == nil:
 		r.tokenIDs = true
@@ -168,6 +168,19 @@ func (r *request) addPrompt(field string, value json.RawMessage) error {
 		return fmt.Errorf("%s must not be empty", field)
 	}
 	return nil
+}
+
+// stringOf decodes a valid JSON value. Most prompts have no escapes, and are
+// spared a second scan.
+func stringOf(value json.RawMessage) (text string, ok bool) {
+	if len(value) == 0 || value[0] != '"' {
+		return "", false
+	}
+	if bytes.IndexByte(value, '\\') < 0 {
+		return string(value[1 : len(value)-1]), true
+	}
+	err := json.Unmarshal(value, &text)
+	return text, err == nil
 }
 
 // isBatch tells a list of prompts from a list of ids without parsing it.

@@ -165,10 +165,11 @@ func TestPrefixesAreSharedByContent(t *testing.T) {
 		shared := words("shared", 100)
 		check("first", completions, object{"prompt": shared + words("a", 50)}, 0)
 		check("same prefix", completions, object{"prompt": shared + words("b", 50)}, 96)
+		check("other white space", completions, object{"prompt": strings.ReplaceAll(shared, " ", "\n")}, 96)
 		check("same words later", completions, object{"prompt": words("c", 16) + shared}, 0)
 		check("another salt", completions, object{"prompt": shared, "cache_salt": "tenant"}, 0)
 		ids := gjson.Get(call(t.Context(), s, "/tokenize", object{"prompt": shared}).body, "tokens").Value()
-		check("as token ids", completions, object{"prompt": ids}, 96)
+		check("as token ids", completions, object{"prompt": ids}, 99) // the last token is always computed
 
 		turn := []object{{"role": "user", "content": words("d", 61)}}
 		check("first turn", chat, object{"messages": turn}, 0)
@@ -179,8 +180,8 @@ func TestPrefixesAreSharedByContent(t *testing.T) {
 			t.Fatalf("flush: %d", got.status)
 		}
 		check("after a flush", completions, object{"prompt": shared}, 0)
-		if got := metric(t, s, "sglang:cached_tokens_total"); got != "256" {
-			t.Errorf("the counter of cached tokens is %s after the flush, want 256", got)
+		if got := metric(t, s, "sglang:cached_tokens_total"); got != "355" {
+			t.Errorf("the counter of cached tokens is %s after the flush, want 355", got)
 		}
 	})
 }

@@ -1,0 +1,113 @@
+package main
+
+import (
+	"context"
+	"io"
+	"math"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"testing/synctest"
+
+	"github.com/spillway-llm/spillway/loadgen"
+	"github.com/spillway-llm/spillway/model/record"
+)
+
+// pipeListener is a network in memory, on which virtual time works.
+type pipeListener struct {
+	conns  chan net.Conn
+	closed chan struct{}
+}
+
+func (l pipeListener) Addr() net.Addr { return &net.TCPAddr{} }
+func (l pipeListener) Close() error   { close(l.closed); return nil }
+
+func (l pipeListener) Accept() (net.Conn, error) {
+	select {
+	case conn := <-l.conns:
+		return conn, nil
+	case <-l.closed:
+		return nil, net.ErrClosed
+	}
+}
+
+func (l pipeListener) dial(context.Context, string, string) (net.Conn, error) {
+	client, server := net.Pipe()
+	select {
+	case l.conns <- server:
+		return client, nil
+	case <-l.closed:
+		return nil, net.ErrClosed
+	}
+}
+
+func overPipes(handler http.Handler) (loadgen.Config, io.Closer, error) {
+	listener := pipeListener{make(chan net.Conn), make(chan struct{})}
+	server := &http.Server{Handler: handler}
+	go func() { _ = server.Serve(listener) }()
+	return loadgen.Config{URL: "http://127.0.0.1", Dial: listener.dial}, server, nil
+}
+
+func TestDemoTellsTheIncident(t *testing.T) {
+	t.Parallel()
+	var stdout strings.Builder
+	d := &demo{app: &app{stdout: &stdout, stderr: io.Discard}, speed: demoSpeed, connect: overPipes, out: t.TempDir()}
+	synctest.Test(t, func(t *testing.T) {
+		if err := d.run(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+	})
+	defer t.Log(stdout.String())
+	summary := func(name string) record.Summary {
+		run, err := record.Open(filepath.Join(d.out, name))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if !run.Warned("simulated") {
+			t.Errorf("%s does not say that it was simulated", name)
+		}
+		return run.Summary(record.Targets{})
+	}
+
+	if s := summary("no-limit"); s.Outcomes.OK != 100 || math.Abs(s.TTFT.Max-100*15000/3300.) > 5 {
+		t.Errorf("the ignored limit should let all 100 queue for up to 455 s: %s", brief(s))
+	}
+	if rate := d.fitted.Prefill.TokensPerS; math.Abs(rate/3300-1) > 0.02 {
+		t.Errorf("fitted %v tokens/s", rate)
+	}
+	if s := summary("advised"); s.Outcomes.OK < 5 || s.Outcomes.OK+s.RejectedByCode[429] != 100 || s.TTFT.Max > 30 {
+		t.Errorf("the advice should hold TTFT to 30 s with 429s: %s", brief(s))
+	}
+	if without, with := summary("without-hicache"), summary("with-hicache"); with.HitRate < without.HitRate+0.3 || with.TTFT.Mean > without.TTFT.Mean/2 {
+		t.Errorf("HiCache gave a hit rate of %v against %v, and %s against %s", with.HitRate, without.HitRate, brief(with), brief(without))
+	}
+	for _, want := range []string{"simulated", "compressed up to 50 times", "--max-concurrent-requests", "--hicache-ratio"} {
+		if !strings.Contains(stdout.String(), want) {
+			t.Errorf("the output lacks %q", want)
+		}
+	}
+	for _, name := range []string{"report.html", "hicache.html"} {
+		if page, err := os.ReadFile(filepath.Join(d.out, name)); err != nil || !strings.Contains(string(page), "server is simulated") {
+			t.Errorf("%s does not say that the server is simulated (%v)", name, err)
+		}
+	}
+}
+
+func TestDemoKeepsEarlierResults(t *testing.T) {
+	t.Chdir(t.TempDir())
+	if err := os.MkdirAll(filepath.Join(demoFolder, "no-limit"), 0o777); err != nil {
+		t.Fatal(err)
+	}
+	if d := new(demo); d.chooseFolder() != nil || d.out != demoFolder+"-2" {
+		t.Errorf("a second demo would write to %q", d.out)
+	}
+	if err := (&demo{out: demoFolder}).chooseFolder(); exitCode(err) != exitBadInput {
+		t.Errorf("--out on a used folder: %v", err)
+	}
+	if err := (&demo{out: demoFolder, overwrite: true}).chooseFolder(); err != nil {
+		t.Errorf("--overwrite: %v", err)
+	}
+}
