@@ -70,12 +70,8 @@ Exit codes: 0 done, 1 could not run, 2 bad usage or input, 3 gate failed,
 	root.SetErr(a.stderr)
 	root.SetVersionTemplate("spillway {{.Version}}\n")
 	root.AddCommand(commands(a)...)
+	addHelp(root)
 	return root
-}
-
-func usageError(cmd *cobra.Command, err error) error {
-	return badInput(fmt.Errorf("%s\nUsage: %s\nRun '%s --help' for flags and examples",
-		strings.TrimSpace(err.Error()), cmd.UseLine(), cmd.CommandPath()))
 }
 
 // printable replaces the control characters of a message, which may quote a

@@ -94,14 +94,12 @@ func checkCommandsExist(t *testing.T, root *cobra.Command, place, text string) {
 func TestDocsAndHelpNameRealFlags(t *testing.T) {
 	t.Parallel()
 	root := newRootCommand(&app{stdout: io.Discard, stderr: io.Discard})
-	for _, cmd := range root.Commands() {
+	for _, cmd := range commands(new(app)) {
 		if cmd.Short == "" || !strings.Contains(cmd.Example, "spillway "+cmd.Name()) {
 			t.Errorf("%s needs a summary and an example of its use", cmd.Name())
 		}
 		checkCommandsExist(t, root, cmd.Name()+" --help", cmd.Example)
 	}
-	root.InitDefaultCompletionCmd()
-	root.InitDefaultHelpCmd()
 	for path, page := range manual(t) {
 		checkCommandsExist(t, root, filepath.Base(path), strings.Join(blocks(page, "console"), ""))
 	}

@@ -50,7 +50,7 @@ func replaceFile(path string, old fs.FileInfo, write func(io.Writer) error) erro
 		return err
 	}
 	defer os.Remove(temp)
-	defer f.Close()      
+	defer f.Close()
 	if old != nil {
 		if err := f.Chmod(old.Mode().Perm()); err != nil {
 			return err
