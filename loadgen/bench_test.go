@@ -19,7 +19,16 @@ import (
 func longStream(t testing.TB, recording string, tokens int) []byte {
 	t.Helper()
 	event := strings.SplitAfter(recordedPage(t, recording), "\n\n")[1]
-	return []byte(strings.Repeat(event, tokens) + doneEvent)
+	var stream []byte
+	for n := 1; n <= tokens; n++ {
+		// Only /generate has these, and repeats all its output in each event.
+		stream = append(stream, strings.NewReplacer(
+			`{"text":"`, `{"text":"`+strings.Repeat(" word", n),
+			`"output_ids":[`, `"output_ids":[`+strings.Repeat("1234,", n),
+			`"completion_tokens":2`, fmt.Sprint(`"completion_tokens":`, n),
+		).Replace(event)...)
+	}
+	return append(stream, doneEvent...)
 }
 
 func BenchmarkReadToken(b *testing.B) {

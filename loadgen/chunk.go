@@ -1,6 +1,7 @@
 package loadgen
 
 import (
+	"bytes"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -9,13 +10,14 @@ import (
 // chunk is what one event says, in any of the three APIs. Its strings point
 // into the event. A count of -1 was not given.
 type chunk struct {
-	generated bool // it carries content, reasoning or a tool call
-	finish    string
-	fault     string // the JSON object that describes an error, if there is one
-	native    bool   // from /generate, where output counts the tokens so far
-	prompt    int
-	output    int
-	cached    int
+	generated       bool // it carries content, reasoning or a tool call
+	textAt, textEnd int  // where in the event the output's string lies, if it is one
+	finish          string
+	fault           string // the JSON object that describes an error, if there is one
+	native          bool   // from /generate, where output counts the tokens so far
+	prompt          int
+	output          int
+	cached          int
 }
 
 // parseChunk reads one event in a single walk, and reports whether it was a JSON object.
@@ -67,9 +69,9 @@ func (c *chunk) readChoice(choice gjson.Result) {
 	choice.ForEach(func(key, v gjson.Result) bool {
 		switch key.Str {
 		case "text":
-			c.generated = c.generated || v.Str != ""
+			c.readOutput(v)
 		case "delta":
-			c.generated = c.generated || hasOutput(v)
+			c.readDelta(v)
 		case "finish_reason":
 			c.readFinish(v)
 		}
@@ -77,15 +79,22 @@ func (c *chunk) readChoice(choice gjson.Result) {
 	})
 }
 
-func hasOutput(delta gjson.Result) (found bool) {
+func (c *chunk) readDelta(delta gjson.Result) {
 	delta.ForEach(func(key, v gjson.Result) bool {
 		switch key.Str {
 		case "content", "reasoning", "reasoning_content", "refusal", "tool_calls", "function_call":
-			found = v.Str != "" || v.Type == gjson.JSON && strings.Trim(v.Raw, "[]{} \t\r\n") != ""
+			c.readOutput(v)
 		}
-		return !found
+		return !c.generated
 	})
-	return found
+}
+
+func (c *chunk) readOutput(v gjson.Result) {
+	if v.Str != "" {
+		c.generated, c.textAt, c.textEnd = true, v.Index+1, v.Index+len(v.Raw)-1
+	} else if v.Type == gjson.JSON && strings.Trim(v.Raw, "[]{} \t\r\n") != "" {
+		c.generated = true
+	}
 }
 
 func (c *chunk) readFinish(v gjson.Result) {
@@ -125,4 +134,45 @@ func count(v gjson.Result) int {
 		return -1
 	}
 	return int(v.Num)
+}
+
+// frame is a token's event with its text cut out. Most servers send every token
+// of a reply in one frame, so comparing with it saves parsing nearly all events.
+type frame struct {
+	bytes []byte
+	cut   int
+}
+
+// learn takes the frame of an event, if a token was all that it held.
+func (f *frame) learn(data []byte, c chunk) {
+	const longest = 1 << 10
+	bare := chunk{generated: true, textAt: c.textAt, textEnd: c.textEnd, prompt: -1, output: -1, cached: -1}
+	if c == bare && c.textAt > 0 && len(data) <= longest {
+		f.bytes, f.cut = append(append(f.bytes[:0], data[:c.textAt]...), data[c.textEnd:]...), c.textAt
+	}
+}
+
+// holdsToken reports whether data is the frame around some plain text.
+func (f *frame) holdsToken(data []byte) bool {
+	n := len(data) - len(f.bytes)
+	if f.cut == 0 || n <= 0 || !bytes.HasPrefix(data, f.bytes[:f.cut]) || !bytes.HasSuffix(data, f.bytes[f.cut:]) {
+		return false
+	}
+	for _, b := range data[f.cut : f.cut+n] {
+		if b == '"' || b == '\\' || b < ' ' {
+			return false
+		}
+	}
+	return true
+}
+
+// withoutHistory cuts from a /generate event, in place, the output that it
+// repeats from the start. Its count of tokens says all that is needed.
+func withoutHistory(data []byte) []byte {
+	if i := bytes.LastIndex(data, []byte(`,"meta_info":{`)); i > 0 && bytes.HasPrefix(data, []byte(`{"text":`)) &&
+		bytes.Contains(data[i:], []byte(`"completion_tokens":`)) {
+		data[i] = '{'
+		return data[i:]
+	}
+	return data
 }

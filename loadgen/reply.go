@@ -15,9 +15,8 @@ import (
 
 // Reasons that only a measurement can have.
 const (
-	reasonTransfer = "kv_transfer" // a prefill/decode pair lost the request
-	reasonRunaway  = "runaway"     // the stream went far past the length asked for
-	reasonStalled  = "stalled"     // the server stopped answering
+	reasonRunaway = "runaway" // the stream went far past the length asked for
+	reasonStalled = "stalled" // the server stopped answering
 )
 
 // reply is what came back for one attempt. A count of -1 was not reported.
@@ -48,6 +47,7 @@ func (r *reply) read(resp *http.Response, maxTokens int, token func(first bool))
 	events := newEventReader(resp.Body)
 	defer events.release()
 	timed := 0
+	var usual frame
 	for {
 		e, err := events.next()
 		if err != nil {
@@ -61,12 +61,20 @@ func (r *reply) read(resp *http.Response, maxTokens int, token func(first bool))
 		if len(data) == 0 {
 			continue
 		}
-		// The event outlives every use of this string, and copying it would be
-		// the only allocation per token.
-		c, ok := parseChunk(unsafe.String(unsafe.SliceData(data), len(data)))
-		if v, bad := r.fault(c, ok, e.isError, resp.Header, data); bad {
-			r.verdict = v
-			return nil
+		c := chunk{generated: true, prompt: -1, output: -1, cached: -1}
+		if e.isError || !usual.holdsToken(data) {
+			if r.output > 0 && !e.isError {
+				data = withoutHistory(data)
+			}
+			// The event outlives every use of this string, and copying it would be
+			// the only allocation per token.
+			var parsed bool
+			c, parsed = parseChunk(unsafe.String(unsafe.SliceData(data), len(data)))
+			if v, bad := r.fault(c, parsed, e.isError, resp.Header, data); bad {
+				r.verdict = v
+				return nil
+			}
+			usual.learn(data, c)
 		}
 		if c.generated || c.native && c.output > max(r.output, 0) {
 			if timed != events.reads {
@@ -112,7 +120,7 @@ func (r *reply) fault(c chunk, parsed, named bool, header http.Header, data []by
 // aborted interprets a finish reason that came with no explanation. Before any
 // output, an abort is how some releases of SGLang shed a stream.
 func (r *reply) aborted(c chunk, v verdict) verdict {
-	if v.code != http.StatusOK || v.outcome != record.Failed || v.message != "" && v.message != "OK" {
+	if v.code != http.StatusOK || v.outcome != record.Failed || v.message != "" {
 		return v
 	}
 	if c.finish == "abort" && r.pieces == 0 && !c.generated {

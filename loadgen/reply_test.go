@@ -209,3 +209,25 @@ func FuzzReply(f *testing.F) {
 		}
 	})
 }
+
+// FuzzFrame checks that the shortcut never says what parsing would not.
+func FuzzFrame(f *testing.F) {
+	const event = `{"id":"a","choices":[{"delta":{"content":"a"},"finish_reason":null}]}`
+	for _, text := range []string{"b", "", `"},"finish_reason":"abort","x":{"y":"`, `\`} {
+		f.Add(event, text)
+	}
+	f.Add(`{ "choices" : [ {"text" : "\n"} , {"text":""} ] }`, "é")
+	f.Fuzz(func(t *testing.T, first, text string) {
+		first = strings.TrimSpace(first)
+		c, _ := parseChunk(first)
+		var usual frame
+		usual.learn([]byte(first), c)
+		next := string(usual.bytes[:usual.cut]) + text + string(usual.bytes[usual.cut:])
+		if got, ok := parseChunk(next); usual.holdsToken([]byte(next)) && (!ok || !got.generated || got.finish != "" || got.fault != "") {
+			t.Errorf("%s was taken for a token", next)
+		}
+		if first == event && text == "b" && !usual.holdsToken([]byte(next)) {
+			t.Error("the frame was not learnt")
+		}
+	})
+}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/spillway-llm/spillway/internal/shed"
 	"github.com/spillway-llm/spillway/model/record"
 )
 
@@ -19,42 +20,6 @@ type verdict struct {
 	code    int // the status that counts, which may have come inside a 200
 	reason  string
 	message string // not yet scrubbed
-}
-
-// phrases are what servers say when a status alone would mislead or says too
-// little. The first that matches decides. All are lower case.
-var phrases = []struct {
-	outcome record.Outcome
-	reason  string
-	texts   []string
-}{
-	{record.Failed, record.ReasonOutage, []string{
-		"no_available_workers", "no available workers", "server_selection_failed", "no available servers", // SGLang's router
-		"rejected-no-endpoints", "rejected-shutting-down", // llm-d
-		"loading model",                           // llama.cpp
-		"no healthy upstream", "upstream connect", // Envoy
-		"no server is available",                                                              // HAProxy
-		"enginedeaderror",                                                                     // vLLM
-		"model is not ready", "model not ready", "no instances found", "no workers available", // Dynamo
-	}},
-	{record.Failed, record.ReasonBadRequest, []string{"using priority is disabled", "insufficient_quota"}},
-	{record.Failed, reasonTransfer, []string{"kvtransfererror"}},
-	{record.Rejected, record.ReasonQueueTimeout, []string{
-		"waiting timeout reached", // SGLang
-		"_queue_timeout",          // its router
-		"rejected-ttl-expired",    // llm-d
-	}},
-	{record.Rejected, record.ReasonInFlight, []string{
-		"admission_queue_full",                          // SGLang's router
-		"currently busy and cannot accept new requests", // vLLM
-		"model is overloaded",                           // TGI, with 422 in a chat stream
-	}},
-	{record.Rejected, record.ReasonTokenBacklog, []string{"prefill token backlog limit"}}, // vLLM
-	{record.Rejected, record.ReasonQueueFull, []string{
-		"queue is full", "aborted by a higher priority request", // SGLang, llm-d's simulator
-		"scheduler_queue_full", // SGLang's router
-		"rejected-saturated",   // llm-d
-	}},
 }
 
 // relayedStatus finds a worker's status in the error of a prefill/decode
@@ -72,29 +37,13 @@ func judgeError(status int, header http.Header, body string) verdict {
 		code, _ = strconv.Atoi(m[1])
 	}
 	why := header.Get("X-Llm-D-Request-Dropped-Reason") + " " + header.Get("X-Smg-Error-Code")
-	v := verdict{record.Failed, cmp.Or(code, status), record.ReasonServerError, cmp.Or(message, strings.TrimSpace(why), http.StatusText(code))}
-
-	said := strings.ToLower(why + " " + body[:min(len(body), maxStrayBytes)])
-	for _, p := range phrases {
-		for _, text := range p.texts {
-			if strings.Contains(said, text) {
-				v.outcome, v.reason = p.outcome, p.reason
-				if v.outcome == record.Rejected && (code == 0 || code == http.StatusUnprocessableEntity) {
-					v.code = http.StatusTooManyRequests // what TGI says outside a stream
-				}
-				return v
-			}
+	reason, rejected := shed.Judge(code, why+" "+body[:min(len(body), maxStrayBytes)])
+	v := verdict{record.Failed, cmp.Or(code, status), reason, cmp.Or(message, strings.TrimSpace(why), http.StatusText(code))}
+	if rejected {
+		v.outcome = record.Rejected
+		if code == 0 || code == http.StatusUnprocessableEntity {
+			v.code = http.StatusTooManyRequests // what TGI says outside a stream
 		}
-	}
-	switch {
-	case code == http.StatusTooManyRequests || code == http.StatusServiceUnavailable || code == 529:
-		v.outcome, v.reason = record.Rejected, record.ReasonShed
-	case code == http.StatusRequestTimeout:
-		v.outcome, v.reason = record.Rejected, record.ReasonQueueTimeout
-	case code == http.StatusBadGateway || code == http.StatusGatewayTimeout:
-		v.reason = record.ReasonOutage
-	case code >= 300 && code < 500:
-		v.reason = record.ReasonBadRequest
 	}
 	return v
 }
