@@ -141,7 +141,7 @@ func (j traceJSON) count(o *traceObject, name string, v traceValue, least int) i
 	}
 	switch {
 	case v.text == "":
-		j.problem(o.offset, "%s is missing", name)
+		j.problem(o.offset, "%s is missing, null or NaN", name)
 	case err != nil || n < least || n > textfile.MaxTokens:
 		j.problem(v.offset, "%s is %.40q; it must be a whole number from %d to %s", name, v.text, least, units.Count(textfile.MaxTokens))
 	default:
@@ -154,7 +154,7 @@ func (j traceJSON) moment(o *traceObject, name string, unit time.Duration) time.
 	at, ok := table.Scale(o.time.text, unit)
 	switch {
 	case o.time.text == "":
-		j.problem(o.offset, "%s is missing", name)
+		j.problem(o.offset, "%s is missing, null or NaN", name)
 	case !ok || at < 0:
 		j.problem(o.time.offset, "%s is %.40q; in a %s trace it is a number of %s, from 0 up", name, o.time.text, j.format, unit.String()[1:])
 	default:

@@ -59,7 +59,7 @@ func (t *Table) spelledCount(s string) (int, error) {
 	once, point := len(s)-len(marks.Replace(s)) == 1, strings.Contains(s, ".")
 	switch plain := t.csv.Comma == ',' && !t.decimalComma; {
 	case plain && point && once:
-		return units.ParseCount(s)
+		return strconv.Atoi(strings.TrimSuffix(s, ".000"))
 	case !plain && once && strings.HasSuffix(s, "000"):
 		return 0, errAmbiguous
 	}
@@ -94,7 +94,7 @@ func (t *Table) seconds(c Column) (time.Duration, error) {
 	if d, ok := Scale(s, unit); ok {
 		return d, nil
 	}
-	if _, err := strconv.ParseFloat(s, 64); err == nil {
+	if f, err := strconv.ParseFloat(s, 64); err == nil && !math.IsNaN(f) && !math.IsInf(f, 0) {
 		return 0, strconv.ErrRange
 	}
 	return units.ParseDuration(s)

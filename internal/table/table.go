@@ -200,7 +200,8 @@ func (t *Table) usable() bool {
 		filled--
 	}
 	switch {
-	case filled == 0, strings.HasPrefix(t.row[0], "#"):
+	case filled == 0, filled == 1 && strings.IndexAny(t.row[0], "#`") == 0: // a comment, or the end of a Markdown block
+	case strings.HasPrefix(t.row[0], "# "): // the space tells it from #DIV/0!
 	case filled > len(t.header) && t.csv.Comma == ',':
 		t.Problem(Column{}, "the row has %d cells and the header %d; with decimal commas, separate the cells by semicolons", filled, len(t.header))
 	case filled > len(t.header):

@@ -112,7 +112,7 @@ func (o *Objects) seek() bool {
 			junk = true
 			if o.Line == 0 {
 				o.inArray = false // a title, perhaps with a bracket
-			} else if c != '#' {
+			} else if c != '#' && c != '`' { // a comment, or the end of a Markdown block
 				o.problems.Add(o.line, 0, "this is not a JSON object; remove the line")
 			}
 		}
@@ -186,7 +186,7 @@ func (o *Objects) advance(s *scanState, chunk []byte) (n int, done bool, err err
 		case '"':
 			s.inString = true
 		case '{', '[':
-			if s.depth > 0 && s.last != ',' && s.last != ':' && s.last != '[' {
+			if c == '{' && s.depth > 0 && s.last != ',' && s.last != ':' && s.last != '[' {
 				return i, false, errors.New("this JSON object is never closed; the line may have been cut short")
 			}
 			if s.depth++; s.depth > MaxDepth {

@@ -45,6 +45,11 @@ func Open(dir string) (*Run, error) {
 	}
 	slices.SortFunc(run.Requests, func(a, b Request) int { return cmp.Compare(a.Seq, b.Seq) })
 	slices.SortStableFunc(run.Samples, func(a, b Sample) int { return cmp.Compare(a.At, b.At) })
+	for i := 1; i < len(run.Requests); i++ {
+		if seq := run.Requests[i].Seq; seq == run.Requests[i-1].Seq {
+			return nil, fmt.Errorf("%s: two records have seq %d; to join runs, use spillway merge", filepath.Join(dir, requestsFile), seq)
+		}
+	}
 	if run.Complete && len(run.Requests) != h.Records {
 		run.Complete = false
 		run.Stopped = fmt.Sprintf("%d records were written, and %s now has %d", h.Records, requestsFile, len(run.Requests))

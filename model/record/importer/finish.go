@@ -29,9 +29,13 @@ func (b *benchmark) finish(opts Options) error {
 	if b.Warned(record.WarnNoSendTimes) {
 		return nil
 	}
-	switch peak, closed := loopShape(b.Requests); {
-	case b.Concurrency == 0 && closed:
-		b.warn("looks_closed_loop", "this looks like a closed loop of %d clients, since each request starts as another ends; if it was, import it with --concurrency %d, so that predictions let send times follow replies", peak, peak)
+	peak, closed, gaps := loopShape(b.Requests)
+	if b.Concurrency == 0 && closed {
+		b.warn("looks_closed_loop", "this looks like a closed loop with concurrency %d, since requests start as others end; if it was, import it with --concurrency %d, so that predictions let send times follow replies", peak, peak)
+	}
+	switch {
+	case closed && gaps:
+		b.warn("loop_has_gaps", "the requests begin as a closed loop, but later ones leave clients idle; if rows were dropped, the duration and throughput are wrong, and the server had more load than is shown")
 	case opts.Concurrency > 0 && peak > 0 && peak != min(opts.Concurrency, len(b.Requests)):
 		b.warn("concurrency_differs", "the concurrency is given as %d, but up to %d requests were in flight; check it", opts.Concurrency, peak)
 	}
@@ -91,7 +95,7 @@ func (b *benchmark) checkReplies() error {
 		return errors.New("no request has a prompt length; run the benchmark with token counts on")
 	}
 	if empty > 0 {
-		b.warn("empty_replies", "%d requests were logged as successes but have no first token, and count as failed; SGLang rejects inside a 200 stream, which some load testers miss", empty)
+		b.warn("empty_replies", "%d requests were logged as successes but have no first token, and count as failed; the model may have stopped at once, or the server rejected them inside a 200 stream, as SGLang does", empty)
 	}
 	if endless > 0 {
 		b.warn("no_end_times", "%d replies have no end time, so they show nothing of decode speed", endless)
@@ -137,13 +141,14 @@ func (b *benchmark) sharePrefix(tokens int) error {
 
 // loopShape returns the most requests that were in flight, or 0 if that cannot
 // be told, and whether they were sent as a closed loop sends: that many at
-// once, then one as soon as another ends. Requests are in order of sending.
-func loopShape(requests []record.Request) (peak int, closed bool) {
+// once, then one as soon as another ends. With gaps, that holds only at first,
+// as in a sample of the rows. Requests are in order of sending.
+func loopShape(requests []record.Request) (peak int, closed, gaps bool) {
 	n, shed := len(requests), false
 	ends, latencies := make([]time.Duration, n), make([]time.Duration, n)
 	for i, r := range requests {
 		if r.E2E == 0 && r.Outcome == record.OK {
-			return 0, false
+			return 0, false, false
 		}
 		ends[i], latencies[i] = r.Sent+r.E2E, r.E2E
 		shed = shed || r.Outcome == record.Rejected
@@ -158,13 +163,19 @@ func loopShape(requests []record.Request) (peak int, closed bool) {
 		}
 		peak = max(peak, i+1-ended)
 	}
-	prompt := 0
+	const enough = 4
+	prompt, leading := 0, 0
 	for i := peak; i < n; i++ {
-		if requests[i].Sent-ends[i-peak] <= typical/20 {
+		idle := requests[i].Sent - ends[i-peak]
+		if idle <= typical/20 {
 			prompt++
 		}
+		if idle <= typical/200 && leading == i-peak {
+			leading++
+		}
 	}
+	gaps = prompt*10 < (n-peak)*9
 	together := requests[peak-1].Sent-requests[0].Sent <= typical/4
 	// A server's own cap also admits one as another ends, but it rejects the rest.
-	return peak, !shed && together && prompt >= 4 && prompt*10 >= (n-peak)*9
+	return peak, !shed && together && (leading >= enough || prompt >= enough && !gaps), gaps
 }

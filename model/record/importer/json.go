@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"math"
+	"strconv"
 	"strings"
 	"time"
 
@@ -191,12 +192,16 @@ func (v value) count() int {
 	if !v.given() {
 		return 0
 	}
-	if v.Type != gjson.Number || v.Num != math.Trunc(v.Num) || v.Num < 0 || v.Num > textfile.MaxTokens {
+	n, err := strconv.ParseFloat(v.number(), 64)
+	if err != nil || n != math.Trunc(n) || n < 0 || n > textfile.MaxTokens {
 		v.problem("%s is %.40s; it must be a whole number from 0 to %d", v.name, v.Raw, textfile.MaxTokens)
 		return 0
 	}
-	return int(v.Num)
+	return int(n)
 }
+
+// number returns a number's digits, which some converters put in quotes.
+func (v value) number() string { return strings.Trim(v.Raw, `"`) }
 
 // cached reads a count of cached tokens, where none is not the same as 0.
 func (v value) cached() int {
@@ -210,7 +215,7 @@ func (v value) moment(unit time.Duration) time.Duration {
 	if !v.given() {
 		return 0
 	}
-	d, ok := table.Scale(v.Raw, unit)
+	d, ok := table.Scale(v.number(), unit)
 	if !ok || d < 0 {
 		v.problem("%s is %.40s; it must be a number of %s, from 0 up", v.name, v.Raw, unit.String()[1:])
 		return 0

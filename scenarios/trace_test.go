@@ -1,0 +1,225 @@
+package scenarios
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+)
+
+// traceOf writes files into a folder and reads that as a trace.
+func traceOf(tb testing.TB, trace Trace, files ...string) ([]Entry, error) {
+	tb.Helper()
+	trace.Path = traceFolder(tb, files...) + trace.Path
+	return readTrace(trace)
+}
+
+func traceFolder(tb testing.TB, files ...string) string {
+	tb.Helper()
+	dir := tb.TempDir()
+	for i, text := range files {
+		if err := os.WriteFile(filepath.Join(dir, fmt.Sprint(i, ".json")), []byte(text), 0o600); err != nil {
+			tb.Fatal(err)
+		}
+	}
+	return dir
+}
+
+// traceSketch writes entries as "time session input/output", then each segment as a letter and its length.
+func traceSketch(entries []Entry) string {
+	letters := map[uint64]rune{}
+	var rows []string
+	for _, e := range entries {
+		row := fmt.Sprintf("%v s%d %d/%d", e.At, e.Session, e.PromptTokens, e.OutputTokens)
+		for _, s := range e.Prompt {
+			if letters[s.ID] == 0 {
+				letters[s.ID] = 'a' + rune(len(letters))
+			}
+			row += fmt.Sprintf(" %c%d", letters[s.ID], s.Tokens)
+		}
+		rows = append(rows, row)
+	}
+	return strings.Join(rows, "; ")
+}
+
+func traceLine(at, input int, ids string) string {
+	return fmt.Sprintf(`{"timestamp": %d, "input_length": %d, "output_length": 5, "hash_ids": [%s]}`+"\n", at, input, ids)
+}
+
+const (
+	wekaSession = `{"block_size": 64, "hash_id_scope": "local", "requests": [
+		{"t": 0.0, "in": 130, "out": 7, "hash_ids": [1, 2]},
+		{"t": 2.5, "type": "subagent", "requests": [{"t": 1, "in": 64, "out": 8, "hash_ids": [1]}]}]}`
+	traceTable = "arrival_s,input_tokens,output_tokens\n130,4,1\n100,1,1\n110,2,1\n120,3,1\n"
+)
+
+func TestTraceFormats(t *testing.T) {
+	for name, c := range map[string]struct {
+		trace Trace
+		files []string
+		want  string
+	}{
+		"mooncake": {
+			files: []string{traceLine(0, 1600, "0,1,2,3") + traceLine(250, 1536, "0,1,9") + traceLine(250, 1600, "0,1,2,3")},
+			want:  "0s s0 1600/5 a1024 b576; 250ms s0 1536/5 a1024 c512; 250ms s0 1600/5 a1024 b576",
+		},
+		"an id means nothing after a different prefix": {
+			files: []string{traceLine(0, 1024, "1,7") + traceLine(0, 1024, "2,7")},
+			want:  "0s s0 1024/5 a1024; 0s s0 1024/5 b1024",
+		},
+		"partial blocks of different lengths": {
+			files: []string{traceLine(0, 600, "1,2") + traceLine(0, 700, "1,2")},
+			want:  "0s s0 600/5 a512 b88; 0s s0 700/5 a512 c188",
+		},
+		"ids that a float or an int64 would confuse": {
+			files: []string{traceLine(0, 9, "9007199254740992") + traceLine(0, 9, "9007199254740993") + traceLine(0, 9, "18446744073709551617") +
+				traceLine(0, 9, "1") + traceLine(0, 9, "-1") + traceLine(0, 9, `"ab"`) + traceLine(0, 9, `"ab"`)},
+			want: "0s s0 9/5 a9; 0s s0 9/5 b9; 0s s0 9/5 c9; 0s s0 9/5 d9; 0s s0 9/5 e9; 0s s0 9/5 f9; 0s s0 9/5 f9",
+		},
+		"another block size": {
+			files: []string{traceLine(0, 300, "1,2,3") + traceLine(0, 256, "1,4")},
+			want:  "0s s0 300/5 a128 b172; 0s s0 256/5 a128 c128",
+		},
+		"bailian": {
+			files: []string{`{"chat_id": 5, "parent_chat_id": -1, "timestamp": 1.5, "input_length": 16, "output_length": 2, "hash_ids": [1]}
+				{"chat_id": 6, "parent_chat_id": -1, "timestamp": 2, "input_length": 3, "output_length": 2, "hash_ids": [8]}
+				{"Chat_ID": 7, "parent_chat_id": 5, "TIMESTAMP": 4.25, "input_length": 40, "output_length": 0, "hash_ids": [1, 2, 3]}`},
+			want: "0s s1 16/2 a16; 500ms s2 3/2 b3; 2.75s s1 40/1 a16 c24",
+		},
+		"weka sessions share nothing": {
+			trace: Trace{Stagger: time.Second}, files: []string{wekaSession, wekaSession},
+			want: "0s s1 130/7 a64 b64 c2; 1s s2 130/7 d64 e64 f2; 3.5s s1 64/8 a64; 4.5s s2 64/8 d64",
+		},
+		"a glob": {
+			trace: Trace{Path: "/[1-9].json"}, files: []string{"not a trace", wekaSession},
+			want: "0s s1 130/7 a64 b64 c2; 3.5s s1 64/8 a64",
+		},
+		"azure": {
+			files: []string{"TIMESTAMP,ContextTokens,GeneratedTokens\r\n2023-11-16 18:15:46.6805900,30,4\r\n2023-11-16 18:15:50.6805901,31,9"},
+			want:  "0s s0 30/4; 4.0000001s s0 31/9",
+		},
+		"burstgpt": {
+			files: []string{"Timestamp,Session ID,Model,Request tokens,Response tokens,Log Type\n5,x,m,40,18,c\n6,,m,0,0,a\n45,,m,10,2,a\n46,x,m,70,3,c\n"},
+			want:  "0s s1 40/18; 40s s0 10/2; 41s s1 70/3",
+		},
+		"window and speed-up": {
+			trace: Trace{From: 5 * time.Second, To: 30 * time.Second, Speedup: 10}, files: []string{traceTable},
+			want: "500ms s0 2/1; 1.5s s0 3/1",
+		},
+		"max_requests": {trace: Trace{MaxRequests: 1}, files: []string{traceTable}, want: "0s s0 1/1"},
+	} {
+		entries, err := traceOf(t, c.trace, c.files...)
+		if got := traceSketch(entries); got != c.want || err != nil {
+			t.Errorf("%s:\n got %s, %v\nwant %s", name, got, err, c.want)
+		}
+	}
+}
+
+func TestTraceMistakes(t *testing.T) {
+	good := traceLine(0, 9, "1")
+	for want, c := range map[string]struct {
+		trace Trace
+		files []string
+	}{
+		`0.json:2:34: input_length is "-4"`:    {files: []string{good + traceLine(0, -4, "")}},
+		"0.json:2:1: output_length is missing": {files: []string{good + `{"timestamp": 1, "input_length": 2}`}},
+		"0.json:2:19: this is not valid JSON":  {files: []string{good + `{"timestamp": 1,  x}`}},
+		"use spillway import":                  {files: []string{`{"ttfts": []}`}},
+		"set block_tokens":                     {Trace{BlockTokens: 512}, []string{traceLine(0, 9, "1,2")}},
+		"given as azure, but this is mooncake": {Trace{Format: "azure"}, []string{good}},
+		"1.json:1: this is weka":               {files: []string{good, wekaSession}},
+		"is not a date and time":               {files: []string{"TIMESTAMP,ContextTokens,GeneratedTokens\n45246.76,1,1\n"}},
+		"the trace lasts 30":                   {Trace{From: time.Hour}, []string{traceTable}},
+		"must be after from":                   {Trace{From: 2, To: 1}, []string{traceTable}},
+		"more than 5 years":                    {Trace{Speedup: 1e-12}, []string{traceTable}},
+		"has no requests":                      {files: []string{"arrival_s,input_tokens,output_tokens\n"}},
+		"no file matches":                      {trace: Trace{Path: "/*.csv"}},
+		"the folder has no":                    {},
+	} {
+		if _, err := traceOf(t, c.trace, c.files...); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got error %v, want one with %q", err, want)
+		}
+	}
+}
+
+// traceRandom returns a trace in which prompts extend, cut and leave earlier ones, and each prompt's ids.
+func traceRandom(requests int) (string, [][]string) {
+	rng := rand.New(rand.NewPCG(1, 2))
+	var text strings.Builder
+	prompts := make([][]string, requests)
+	for i := range prompts {
+		base := prompts[rng.IntN(i+1)]
+		prompts[i] = append(prompts[i], base[:rng.IntN(len(base)+1)]...)
+		for n := rng.IntN(24); n > 0 || len(prompts[i]) == 0; n-- {
+			prompts[i] = append(prompts[i], fmt.Sprint(100_000+rng.IntN(3)))
+		}
+		text.WriteString(traceLine(i, 512*len(prompts[i]), strings.Join(prompts[i], ", ")))
+	}
+	return text.String(), prompts
+}
+
+func TestTraceKeepsExactlyTheSharingOfItsBlocks(t *testing.T) {
+	text, blocks := traceRandom(300)
+	entries, err := traceOf(t, Trace{}, text)
+	if err != nil {
+		t.Fatal(err)
+	}
+	segments := map[uint64]bool{}
+	for i, a := range entries {
+		for _, s := range a.Prompt {
+			segments[s.ID] = true
+		}
+		for j, b := range entries[:i+1] {
+			var want, got int
+			for k := 0; k < min(len(blocks[i]), len(blocks[j])) && blocks[i][k] == blocks[j][k]; k++ {
+				want += 512
+			}
+			for k := range min(len(a.Prompt), len(b.Prompt)) {
+				if a.Prompt[k] == b.Prompt[k] {
+					got += a.Prompt[k].Tokens
+				}
+			}
+			if got != want {
+				t.Fatalf("requests %d and %d share %d tokens, want %d", i, j, got, want)
+			}
+		}
+	}
+	if len(segments) >= 2*len(entries) {
+		t.Errorf("%d segments: runs of blocks were not merged", len(segments))
+	}
+}
+
+func FuzzTrace(f *testing.F) {
+	for _, seed := range []string{wekaSession, traceTable, traceLine(0, 600, `1,"x"`) + traceLine(1, 2000, "1")} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		entries, _ := traceOf(t, Trace{}, text)
+		for i, e := range entries {
+			sum := 0
+			for _, s := range e.Prompt {
+				if sum += s.Tokens; s.Tokens < 1 {
+					t.Fatalf("an empty segment in %+v", e)
+				}
+			}
+			if e.PromptTokens < 1 || e.Prompt != nil && sum != e.PromptTokens || e.At < 0 || e.At < entries[max(i-1, 0)].At {
+				t.Fatalf("entry %d is %+v", i, e)
+			}
+		}
+	})
+}
+
+// BenchmarkReadTrace reads about as many requests and ids as Mooncake's hour has.
+func BenchmarkReadTrace(b *testing.B) {
+	text, _ := traceRandom(12_000)
+	trace := Trace{Path: traceFolder(b, text)}
+	b.SetBytes(int64(len(text)))
+	for b.Loop() {
+		if _, err := readTrace(trace); err != nil {
+			b.Fatal(err)
+		}
+	}
+}
