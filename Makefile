@@ -19,7 +19,7 @@ help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "%-19s%s\n", $$1, $$2 }' Makefile
 
 build: echarts ## Build bin/spillway
-	CGO_ENABLED=0 go build -trimpath -o bin/ ./cmd/spillway
+	go build -o bin/ ./cmd/spillway
 
 test: ## Run the tests; TESTFLAGS=-race adds the race detector
 	go test $(TESTFLAGS) ./...
