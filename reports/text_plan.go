@@ -27,7 +27,11 @@ func WritePlan(w io.Writer, a *plan.Advice) error {
 	}
 	add("What is wrong with the current settings", bulleted(faults))
 	add("Predicted", planResult(a))
-	add("Other limits (predicted)", planLimits(a))
+	if a.HiCache.Enable {
+		add("Other limits, with the advised cache (predicted)", planLimits(a))
+	} else {
+		add("Other limits (predicted)", planLimits(a))
+	}
 	add("Host cache (predicted)", planCache(a.HiCache))
 	add("Headroom with this plan", planHeadroom(a.Headroom))
 	_, err := io.WriteString(w, strings.Join(blocks, "\n"))

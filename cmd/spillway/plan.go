@@ -3,19 +3,22 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 
 	"github.com/spf13/cobra"
 
+	"github.com/spillway-llm/spillway/model"
 	"github.com/spillway-llm/spillway/model/plan"
 	"github.com/spillway-llm/spillway/reports"
+	"github.com/spillway-llm/spillway/scenarios"
 )
 
 type planFlags struct {
-	deployment, html string
-	sets             []string
-	json             bool
-	target           *target
+	deployment, html, out string
+	sets                  []string
+	overwrite, json       bool
+	target                *target
 }
 
 func newPlanCommand(a *app) *cobra.Command {
@@ -39,6 +42,8 @@ it. --deployment and --set then give what is already known, such as its memory.`
 	flags := cmd.Flags()
 	flags.StringVar(&f.deployment, "deployment", "", "deployment `FILE` to plan for")
 	flags.StringVar(&f.html, "html", "", "also write a report to `FILE`")
+	flags.StringVar(&f.out, "out", "", "with --url, save the fitted deployment to `FILE`, to plan again without measuring")
+	flags.BoolVar(&f.overwrite, "overwrite", false, "replace an --out that was written by hand")
 	flags.BoolVar(&f.json, "json", false, "print one JSON document")
 	addSetFlag(cmd, &f.sets)
 	f.target = addCalibrationFlags(cmd)
@@ -50,18 +55,56 @@ func (a *app) plan(ctx context.Context, scenario string, f planFlags) error {
 	if err != nil {
 		return err
 	}
+	var fitted *model.Fitted
+	if f.target.url != "" {
+		if fitted, err = a.fitForPlan(ctx, s, d, f); err != nil {
+			return err
+		}
+		d = fitted.Deployment
+	} else if f.out != "" {
+		return badInput(errors.New("--out saves the deployment that --url fits: add --url, or use --html for a report"))
+	}
+
 	progress := a.progress()
 	advice, err := plan.Advise(ctx, s, d, plan.Options{Progress: func(step string) { progress.Update("plan: %s", step) }})
 	progress.Done()
 	if err != nil {
 		return badInput(err)
 	}
-	if f.json {
-		err = reports.WriteJSON(a.stdout, advice)
-	} else {
-		err = errors.Join(reports.WritePlan(a.stdout, advice), reports.WriteWarnings(a.stderr, advice.Warnings))
+	if fitted != nil {
+		advice.Warnings = append(advice.Warnings, fitted.Warnings...)
 	}
-	return errors.Join(err, a.writePage(f.html, reports.Page{Title: "Plan for " + s.Name, Scenario: s, Deployment: d, Plan: advice}))
+	return errors.Join(
+		a.printPlan(advice, fitted, f.json),
+		a.writePage(f.html, reports.Page{Title: "Plan for " + s.Name, Scenario: s, Deployment: d, Plan: advice}))
+}
+
+// fitForPlan finds what mistakes it can before it loads the server.
+func (a *app) fitForPlan(ctx context.Context, s *scenarios.Scenario, known *model.Deployment, f planFlags) (*model.Fitted, error) {
+	asFit := fitFlags{out: f.out, overwrite: f.overwrite, target: f.target}
+	if err := errors.Join(plan.Check(s, known), asFit.check(nil)); err != nil {
+		return nil, badInput(err)
+	}
+	fitted, _, err := a.fitURL(ctx, f.target, s, known)
+	if err == nil && f.out != "" {
+		err = writeDeployment(f.out, fitted.Deployment)
+	}
+	return fitted, err
+}
+
+func (a *app) printPlan(advice *plan.Advice, fitted *model.Fitted, asJSON bool) error {
+	if asJSON {
+		return reports.WriteJSON(a.stdout, struct {
+			*plan.Advice
+			Fit *model.Fitted `json:"fit,omitempty"`
+		}{advice, fitted})
+	}
+	err := reports.WritePlan(a.stdout, advice)
+	if fitted != nil {
+		fmt.Fprintln(a.stdout, "\nThe server, as measured")
+		err = errors.Join(err, reports.WriteFit(a.stdout, fitted))
+	}
+	return errors.Join(err, reports.WriteWarnings(a.stderr, advice.Warnings))
 }
 
 // writePage writes an HTML report, if a path is given.

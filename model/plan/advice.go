@@ -69,7 +69,7 @@ type Queue struct {
 	BoundS  float64 `json:"bound_s,omitempty"`
 	// Met is false when no limit meets the TTFT target, or there is no target.
 	Met bool `json:"met"`
-	// Replications is the number of draws behind BoundS, for each of the two loads.
+	// Replications is the number of draws behind BoundS, for each load.
 	Replications int `json:"replications,omitempty"`
 }
 

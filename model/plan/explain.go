@@ -117,7 +117,7 @@ func (f *findings) whereLimit(a *Advice) string {
 		}
 		return fmt.Sprintf("A full queue holds about %s prompt tokens.%s SGLang rejects with 503, not 429, and for a stream it does so inside an HTTP 200.", tokens, each)
 	}
-	why := "This server has no limit of its own"
+	why := "This engine has no flag for a limit"
 	if d.Mode == model.PD && d.Scheduler() == model.SGLang {
 		why = "SGLang ignores --max-queued-requests in PD mode"
 	} else if d.Mode == model.PD {
@@ -158,6 +158,10 @@ func (f *findings) limitWarnings(a *Advice) (w warnings) {
 			"the limit must allow for a run of long prompts, and so turns away short ones that would have been in time. "+
 			"A separate pool for long prompts, or a gateway that limits tokens, would reject less",
 			about(f.saturated.work), about(f.saturated.deviation))
+	}
+	if f.capBurstTTFT > 0 {
+		w.add("cap_admits_burst", "the cap leaves room for requests that are decoding or cached, so if %s new ones reach an idle server at the same instant, p99 TTFT is %s: "+
+			"if that can happen, add such a burst to the scenario", units.Count(limit), seconds(f.capBurstTTFT))
 	}
 	if f.overlapLimit > 0 {
 		w.add("overlap_unknown", "the deployment does not say whether the scheduler overlaps batches, so this assumes it does not. "+

@@ -17,7 +17,7 @@ const (
 )
 
 func (p *planner) headroom(o outcome) Headroom {
-	h := Headroom{CapacityPerS: o.saturated.capacity, Bottleneck: o.saturated.Bottleneck()}
+	h := Headroom{CapacityPerS: o.saturated.capacity, Bottleneck: p.bottleneck(o)}
 	if len(p.targets) == 0 && !hasSLO(p.scenario) {
 		return h
 	}
@@ -29,6 +29,13 @@ func (p *planner) headroom(o outcome) Headroom {
 	h.MaxLoad, h.LoadOpen = p.maxLoad(&s, o)
 	h.MaxBurst, h.BurstOpen = p.maxBurst(&s, o)
 	return h
+}
+
+// bottleneck looks behind the limit: a cap on requests in flight can keep slots and KV from ever filling.
+func (p *planner) bottleneck(o outcome) string {
+	d, l := unlimited(o.deployment), limiterOf(o.deployment)
+	limit := 2 * max(l.get(o.deployment), p.guess(d, l, o.overload))
+	return p.saturate(l.with(d, limit), o.overload, min(float64(limit*l.copies(d)), maxHeld)).Bottleneck()
 }
 
 // holds asks the scenario's own draw, so that predict agrees. Where that is

@@ -9,7 +9,6 @@ import (
 
 	"github.com/spillway-llm/spillway/model"
 	"github.com/spillway-llm/spillway/model/record"
-	"github.com/spillway-llm/spillway/scenarios"
 )
 
 const (
@@ -127,12 +126,15 @@ func (s limitSearch) at(n int) *model.Deployment {
 	return s.limiter.with(s.open, n*step)
 }
 
-// bound gives the worse of the bounds under the scenario and under overload. It
+// bound gives the worst of the bounds under the scenario and under overload. It
 // gives up, with an infinite ratio, at the first draw above allowed.
 func (s limitSearch) bound(n, replications int, allowed float64) bound {
 	d := s.at(n)
-	loads := []*scenarios.Scenario{s.sustained(d, s.overload, s.queued(n)), s.patient}
-	draws := [][]bound{make([]bound, replications), make([]bound, replications)}
+	loads := s.loads(d, s.overload, s.queued(n))
+	draws := make([][]bound, len(loads))
+	for i := range draws {
+		draws[i] = make([]bound, replications)
+	}
 	var own record.Summary
 	within := each(len(loads)*replications, func(i int) bool {
 		load, draw := i%len(loads), i/len(loads)
@@ -146,7 +148,11 @@ func (s limitSearch) bound(n, replications int, allowed float64) bound {
 	if !within || n > 1 && s.strands(own) {
 		return bound{ratio: math.Inf(1)}
 	}
-	return slices.MaxFunc([]bound{upperBound(draws[0]), upperBound(draws[1])}, compareBounds)
+	bounds := make([]bound, len(loads))
+	for i := range loads {
+		bounds[i] = upperBound(draws[i])
+	}
+	return slices.MaxFunc(bounds, compareBounds)
 }
 
 // strands reports whether a client would give up in this draw, though none

@@ -19,6 +19,7 @@ const (
 	// many as the deployment holds, so that most of it meets a full queue.
 	overloadRequests = 2400
 	overloadFills    = 15
+	overloadRetries  = 2
 
 	// saturatedShare is the least share of rejections that counts as overload.
 	// It is well under two thirds, since a rejection ends a conversation.
@@ -77,17 +78,38 @@ func (p *planner) guess(d *model.Deployment, l limiter, o overload) int {
 
 // sustained builds the overload for a deployment that queues so many requests in all.
 func (p *planner) sustained(d *model.Deployment, o overload, queued float64) *scenarios.Scenario {
-	held := queued + p.running(d)
-	requests := max(overloadRequests, overloadFills*held)
+	held, requests := p.overloadSize(d, queued)
 	// Rejections cut conversations short, to about half.
 	s := *p.scenario.Sustained(o.rate, int(math.Ceil(requests/max(1, p.mix.turns/2))))
-	s.Warmup = 0
+	// Retries keep the queue fuller and conversations alive; more than a few add only cost.
+	s.Warmup, s.Client = 0, p.patient.Client
+	s.Client.Retries = min(s.Client.Retries, overloadRetries)
 	if slices.ContainsFunc(p.targets, target.isCentral) {
 		// The short waits of a queue still filling would flatter a mean, though not a tail.
 		fill := held * overloadFactor / (overloadFactor - 1) / (o.rate * p.mix.turns)
 		s.Warmup = time.Duration(fill * float64(time.Second))
 	}
 	return &s
+}
+
+func (p *planner) overloadSize(d *model.Deployment, queued float64) (held, requests float64) {
+	held = queued + p.running(d)
+	return held, max(overloadRequests, overloadFills*held)
+}
+
+// loads lists what a limit must withstand, the scenario itself last. Sustained
+// overload may leave out its cold start, and keeps conversations going, whose
+// later turns are cached. If so a second overload covers the other extreme: a
+// crowd of newcomers, counted from the first.
+func (p *planner) loads(d *model.Deployment, o overload, queued float64) []*scenarios.Scenario {
+	steady := p.sustained(d, o, queued)
+	if steady.Warmup == 0 && p.mix.turns < 1.5 {
+		return []*scenarios.Scenario{steady, p.patient}
+	}
+	_, requests := p.overloadSize(d, queued)
+	crowd := *p.scenario.Sustained(max(o.rate, overloadFactor*o.capacity), int(requests))
+	crowd.Warmup = 0
+	return []*scenarios.Scenario{steady, &crowd, p.patient}
 }
 
 // running estimates the requests that d takes in before any has to queue.
@@ -122,7 +144,7 @@ func (p *planner) saturate(d *model.Deployment, o overload, queued float64) satu
 	var work []float64
 	var end time.Duration // of the arrivals; later turns trail on at a lower rate
 	result := p.simulate(p.sustained(d, o, queued), d, p.trial(0, func(r *record.Request) {
-		if r.Turn == 0 {
+		if r.Turn == 0 && r.Try == 0 {
 			end = max(end, r.Sent)
 		}
 		if r.Outcome == record.OK {

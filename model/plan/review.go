@@ -9,6 +9,8 @@ import (
 	"github.com/spillway-llm/spillway/model/record"
 )
 
+const cacheAware = "cache_aware"
+
 type review []Finding
 
 func (r *review) add(code, format string, args ...any) {
@@ -73,6 +75,10 @@ func (f *findings) reviewRouter(r *review) {
 	d, router := f.given, f.given.Router
 	if d.Mode == model.PD && d.Scheduler() == model.SGLang && d.WaitingTimeout > 0 {
 		r.add("pd_waiting_timeout", "The waiting time-out is no clean way to shed in PD mode: clients see a 500 with KVTransferError, not a 503.")
+	}
+	if hitRate := f.predicted.Summary.HitRate; f.routedHitRate >= hitRate+minSaving {
+		r.add("routing_ignores_cache", "Routing ignores which replica holds a prefix. A cache-aware router would raise the hit rate from %s to %s: "+
+			"plan with --set router.policy=cache_aware, which is the default of SGLang's router.", units.Share(hitRate), units.Share(f.routedHitRate))
 	}
 	if router.MaxConcurrentRequests == 0 {
 		return

@@ -1,0 +1,134 @@
+package plan
+
+import (
+	"flag"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/spillway-llm/spillway/model"
+	"github.com/spillway-llm/spillway/scenarios"
+)
+
+var propertyCases = flag.Int("cases", 12, "random scenarios and deployments for TestAdviceProperties")
+
+func pick[T any](rng *rand.Rand, choices ...T) T { return choices[rng.IntN(len(choices))] }
+
+// randomCase draws a scenario and deployment keys whose target is some 8 to 30 prompts of work.
+func randomCase(rng *rand.Rand) (scenario string, sets []string) {
+	rate, prompt, prefix := 2000+rng.IntN(18000), 500+rng.IntN(6000), pick(rng, 0, 0, 4000, 12000)
+	service := float64(prompt+prefix) / float64(rate)
+	lengths := pick(rng,
+		strconv.Itoa(prompt),
+		fmt.Sprintf("{dist: uniform, min: %d, max: %d}", prompt/2, prompt*3/2),
+		fmt.Sprintf("{dist: exponential, mean: %d, max: %d}", prompt, 5*prompt),
+		fmt.Sprintf("{dist: lognormal, median: %d, p99: %d, max: %d}", prompt, 3*prompt, 5*prompt))
+	arrivals := pick(rng, fmt.Sprintf("{rate: %.4f, count: 300}", (0.2+rng.Float64()/2)/service), "{size: 60}")
+	stream := fmt.Sprintf("arrivals: %s, prompt_tokens: %s, output_tokens: %d", arrivals, lengths, 8+rng.IntN(56))
+	if prefix > 0 {
+		stream += fmt.Sprintf(", prefix: {groups: %d, tokens: %d}, turns: %d, think: 10s", 10+rng.IntN(50), prefix, pick(rng, 1, 1, 3))
+	}
+	scenario = fmt.Sprintf("streams: [{%s}]\nslo: {%s: %.2fs}", stream, pick(rng, "ttft_p99", "ttft_p99", "ttft_p90", "ttft_mean"),
+		(8+22*rng.Float64())*service+3*4096/float64(rate))
+	return scenario, []string{
+		fmt.Sprint("prefill.tokens_per_s=", rate), fmt.Sprint("prefill.chunk_tokens=", pick(rng, 2048, 4096)),
+		pick(rng, "engine=sglang", "engine=sglang", "engine=vllm", "mode=pd", "engine=generic"),
+		fmt.Sprint("overlap=", rng.IntN(2) == 0), fmt.Sprint("replicas=", pick(rng, 1, 1, 2)),
+		"decode.step=" + pick(rng, "0s", "5ms", "15ms"), fmt.Sprint("max_running_requests=", pick(rng, 16, 64)),
+		"model=" + pick(rng, slices.Sorted(maps.Keys(hostBytes))...), "tp=4",
+		fmt.Sprint("kv.device_tokens=", 120_000+rng.IntN(100_000)), fmt.Sprint("host.memory_gb=", 50+rng.IntN(200)), "host.reserve_gb=30",
+		"fit.prefill_error=" + pick(rng, "0%", "5%"),
+	}
+}
+
+// hostBytes is each model's published size of a token at TP4: in all, and the part that --hicache-size counts.
+var hostBytes = map[string][2]float64{
+	"llama-3.3-70b": {81920, 81920}, "llama-3.1-8b": {32768, 32768}, "deepseek-v3.2": {78324, 70272}, "deepseek-v4-flash": {8200, 8200},
+}
+
+// pinnedGB reads the memory that a server would pin off the printed flags.
+func pinnedGB(flags []string, d *model.Deployment) float64 {
+	bytes := hostBytes[d.Model]
+	for i, name := range flags[:max(len(flags)-1, 0)] {
+		value, _ := strconv.ParseFloat(flags[i+1], 64)
+		switch name {
+		case "--hicache-size":
+			return 4 * value * bytes[0] / bytes[1]
+		case "--hicache-ratio":
+			return 4 * value * float64(d.KV.DeviceTokens) * bytes[0] / 1e9
+		case "--kv-offloading-size":
+			return value * (1 << 30) / 1e9
+		}
+	}
+	return 0
+}
+
+// overTarget is the worst ratio of TTFT to target on a fresh seed, under the
+// scenario and under an overload that owes nothing to the planner's.
+func overTarget(t *testing.T, s *scenarios.Scenario, d *model.Deployment, a *Advice, seed uint64, sets []string) float64 {
+	trial, ratio := model.Trial{Seed: seed, Uncertain: true}, 0.0
+	for _, load := range []*scenarios.Scenario{s, s.Sustained(4*a.Headroom.CapacityPerS, 3000)} {
+		ratio = max(ratio, worst(targetsOf(s), simulate(t, load, d, trial, sets...)).ratio)
+	}
+	return ratio
+}
+
+func TestAdviceProperties(t *testing.T) {
+	const seeds = 5
+	var runs, missed, cached atomic.Int64
+	t.Run("case", func(t *testing.T) {
+		for n := range *propertyCases {
+			t.Run(strconv.Itoa(n), func(t *testing.T) {
+				t.Parallel()
+				scenario, sets := randomCase(rand.New(rand.NewPCG(uint64(n), 5)))
+				s, d := load(t, scenario, "", sets...)
+				a := advise(t, s, d)
+				t.Logf("%s\n%s\nadvice: %v", scenario, strings.Join(sets, " "), a.Set)
+
+				if pinned := pinnedGB(a.Flags.Server, d); pinned > d.Host.MemoryGB-d.Host.ReserveGB || a.HiCache.Enable != (pinned > 0) {
+					t.Errorf("%v pins %v GB", a.Flags.Server, pinned)
+				}
+				if a.HiCache.Enable {
+					cached.Add(1)
+					if a.HiCache.Tokens <= d.KV.DeviceTokens {
+						t.Errorf("the host tier has only %d tokens", a.HiCache.Tokens)
+					}
+				}
+				if !a.Queue.Met {
+					t.Fatal(a.Verdict)
+				}
+				for seed := range uint64(seeds) {
+					ratio := overTarget(t, s, d, a, 1000*uint64(n)+seed+1, a.Set)
+					if runs.Add(1); ratio > 1 {
+						missed.Add(1)
+						t.Logf("seed %d: %.3f times the target", seed, ratio)
+					}
+					if ratio > 1.2 {
+						t.Errorf("seed %d: TTFT is %.2f times the target", seed, ratio)
+					}
+				}
+
+				larger := append(slices.Clone(a.Set), fmt.Sprintf("%s=%d", a.Queue.Key, 2*max(a.Queue.MaxInFlight, a.Queue.MaxQueuedRequests)+2))
+				if hasTokenLimit(d) {
+					larger = append(larger, fmt.Sprint("max_queued_tokens=", 2*a.Queue.MaxQueuedTokens))
+				}
+				var most float64
+				for seed := range uint64(seeds) {
+					if most = max(most, overTarget(t, s, d, a, seed+77, larger)); most > 1 {
+						return
+					}
+				}
+				t.Errorf("%v still keeps TTFT at %.2f times the target", larger, most)
+			})
+		}
+	})
+	t.Logf("%d of %d fresh runs missed the target; %d cases got a host cache", missed.Load(), runs.Load(), cached.Load())
+	if float64(missed.Load()) > (1-confidence)*float64(runs.Load()) || cached.Load() == 0 {
+		t.Error("more runs missed than the bound allows, or no case tested memory")
+	}
+}
