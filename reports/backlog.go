@@ -3,6 +3,7 @@ package reports
 import (
 	"cmp"
 	"slices"
+	"sort"
 	"time"
 
 	"github.com/spillway-llm/spillway/model/record"
@@ -13,9 +14,10 @@ import (
 type backlog struct {
 	// depth steps with every change, against seconds.
 	depth []point
-	// ahead is how many were waiting when each attempt was sent, and alone whether it was the only
-	// one in flight until its first token. Both are indexed like the requests.
-	ahead []int
+	// The rest are indexed like the requests. position is how many left the queue while the attempt
+	// waited: in a burst, the order of sending says little about the order in which the server took them.
+	position []int
+	// alone says that it was the only one in flight until its first token.
 	alone []bool
 }
 
@@ -30,52 +32,79 @@ func waited(r *record.Request) time.Duration {
 	return r.E2E
 }
 
-func newBacklog(requests []record.Request) backlog {
-	type arrival struct {
-		at    time.Duration
-		index int
-	}
-	arrivals := make([]arrival, len(requests))
-	var departures []time.Duration
-	for i := range requests {
-		r := &requests[i]
-		arrivals[i] = arrival{r.Sent, i}
-		if wait := waited(r); wait > 0 {
-			departures = append(departures, r.Sent+wait)
-		}
-	}
-	slices.SortFunc(arrivals, func(a, b arrival) int { return cmp.Or(cmp.Compare(a.at, b.at), a.index-b.index) })
-	slices.Sort(departures)
+// moment is when something happened to one attempt.
+type moment struct {
+	at    time.Duration
+	index int
+}
 
-	b := backlog{ahead: make([]int, len(requests)), alone: make([]bool, len(requests))}
-	waiting, latest := 0, -1
-	step := func(at time.Duration, by int) {
-		if n := len(b.depth); n == 0 || b.depth[n-1].x != at.Seconds() {
-			before := point{at.Seconds(), float64(waiting)}
-			b.depth = append(b.depth, before, before)
+func (m moment) compare(other moment) int {
+	return cmp.Or(cmp.Compare(m.at, other.at), m.index-other.index)
+}
+
+func newBacklog(requests []record.Request) backlog {
+	var arrivals, departures []moment
+	for i := range requests {
+		if r := &requests[i]; waited(r) > 0 {
+			arrivals, departures = append(arrivals, moment{r.Sent, i}), append(departures, moment{r.Sent + waited(r), i})
 		}
-		waiting += by
-		b.depth[len(b.depth)-1].y = float64(waiting)
 	}
+	slices.SortFunc(arrivals, moment.compare)
+	slices.SortFunc(departures, moment.compare)
+
+	b := backlog{position: make([]int, len(requests)), alone: make([]bool, len(requests))}
+	var arrived, left int
 	var busyUntil time.Duration
-	for _, a := range arrivals {
-		for ; len(departures) > 0 && departures[0] <= a.at; departures = departures[1:] {
-			step(departures[0], -1)
-		}
-		b.ahead[a.index] = waiting
-		r := &requests[a.index]
-		if waited(r) == 0 {
+	for left < len(departures) {
+		if arrived == len(arrivals) || departures[left].at <= arrivals[arrived].at {
+			d := departures[left]
+			b.position[d.index] += left
+			b.alone[d.index] = b.alone[d.index] && arrivals[arrived-1].index == d.index
+			left++
+			b.step(d.at, arrived-left)
 			continue
 		}
-		if latest >= 0 && a.at < requests[latest].Sent+waited(&requests[latest]) {
-			b.alone[latest] = false
-		}
-		b.alone[a.index], latest = a.at >= busyUntil, a.index
-		busyUntil = max(busyUntil, a.at+max(r.TTFT, r.E2E))
-		step(a.at, +1)
-	}
-	for _, at := range departures {
-		step(at, -1)
+		a := arrivals[arrived]
+		b.position[a.index], b.alone[a.index] = -left, a.at >= busyUntil
+		busyUntil = max(busyUntil, a.at+max(requests[a.index].TTFT, requests[a.index].E2E))
+		arrived++
+		b.step(a.at, arrived-left)
 	}
 	return b
+}
+
+func (b *backlog) step(at time.Duration, waiting int) {
+	before := point{x: at.Seconds()}
+	n := len(b.depth)
+	if n > 0 {
+		before.y = b.depth[n-1].y
+	}
+	if n == 0 || b.depth[n-1].x != before.x {
+		b.depth = append(b.depth, before, before)
+	}
+	b.depth[len(b.depth)-1].y = float64(waiting)
+}
+
+// peaks returns the greatest depth in each of n equal stretches of time.
+func (b *backlog) peaks(n int) []point {
+	end := b.depth[len(b.depth)-1].x
+	peaks := make([]point, n)
+	for i := range peaks {
+		start := end * float64(i) / float64(n)
+		peaks[i] = point{start + end/float64(2*n), b.depthAt(time.Duration(start * float64(time.Second)))}
+	}
+	for _, p := range b.depth {
+		peak := &peaks[bin(p.x, 0, end, n)]
+		peak.y = max(peak.y, p.y)
+	}
+	return peaks
+}
+
+// depthAt returns how many were waiting just after a time.
+func (b *backlog) depthAt(at time.Duration) float64 {
+	after := sort.Search(len(b.depth), func(i int) bool { return b.depth[i].x > at.Seconds() })
+	if after == 0 {
+		return 0
+	}
+	return b.depth[after-1].y
 }

@@ -53,7 +53,8 @@ type series struct {
 // point breaks a line where y is NaN.
 type point struct{ x, y float64 }
 
-// chartMark is a labelled reference line across the plot, such as a target.
+// chartMark is a reference line across the plot, such as a target. Its label goes in the legend,
+// where it hides no data.
 type chartMark struct {
 	label   string
 	upright bool // at a value of x, and not of y
@@ -66,6 +67,7 @@ type cell struct {
 	x, y        int
 	shade       int // an index into shades
 	label, hint string
+	outlined    bool
 }
 
 // colour is a name in the style sheet, which has a dark variant of each, and its value on white for
@@ -87,6 +89,9 @@ var (
 	// the rest rise with the value.
 	shades = []string{"#a6dcc0", "#fdf3d9", "#fde3b0", "#fccf8f", "#f9b677", "#f49b69", "#ec8062"}
 )
+
+// cellInk is for text and outlines on the shades.
+const cellInk = "#1c2128"
 
 // The plot's margins and height, in CSS pixels.
 const (
@@ -125,7 +130,7 @@ func (c *chart) fit() {
 		if m.upright {
 			xs.include(m.at)
 		} else {
-			ys.include(m.at * 1.08) // leaves room for its label
+			ys.include(m.at)
 		}
 	}
 	c.x.fit(xs)
@@ -226,30 +231,24 @@ func shorten(s string, limit int) string {
 	return s
 }
 
-// markAlignsEnd reports whether an upright mark's label goes to its left, to stay inside the plot.
-func (c *chart) markAlignsEnd(m chartMark) bool { return c.x.position(m.at) > 0.55 }
-
-// markRow gives each upright mark its own line of text, so that close marks do not collide.
-func (c *chart) markRow(index int) int {
-	row := 0
-	for _, m := range c.marks[:index] {
-		if m.upright {
-			row++
+// dotSize is a diameter in pixels: large where the chart has a few points, and small in a cloud.
+func (c *chart) dotSize(s *series) int {
+	most := 0
+	for _, other := range c.series {
+		if other.kind == dots || other.kind == halos {
+			most = max(most, len(other.points))
 		}
 	}
-	return row
-}
-
-// dotSize is a diameter in pixels: large for a few points, and small for a cloud.
-func (s *series) dotSize() int {
 	size := 3
-	switch n := len(s.points); {
+	switch {
 	case s.kind == dotted:
 		size = 6
-	case n <= 12:
+	case most <= 12:
 		size = 8
-	case n <= 200:
+	case most <= 150:
 		size = 5
+	case most <= 500:
+		size = 4
 	}
 	if s.kind == halos {
 		return 2 * size

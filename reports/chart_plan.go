@@ -12,6 +12,9 @@ import (
 // tradeOffChart returns axes over the limits that were tried, with the advised and current ones marked.
 func tradeOffChart(advice *plan.Advice, title, caption string, y axis) *chart {
 	c := &chart{Title: title, Caption: caption, x: axis{name: advice.Queue.Key + " (requests)"}, y: y}
+	if advice.HiCache.Enable {
+		c.Caption += " Every limit is shown with the advised cache."
+	}
 	for i, p := range advice.TradeOff {
 		label := limitLabel(p.Limit)
 		c.x.labels = append(c.x.labels, label)
@@ -94,7 +97,8 @@ func hitRateChart(curve []plan.CurvePoint, cache plan.HiCache) *chart {
 		return c
 	}
 	perToken, size := 1.0, func(tokens float64) string { return figure(tokens) + " tokens" }
-	if last := curve[len(curve)-1]; last.HostGB > 0 {
+	last := curve[len(curve)-1]
+	if last.HostGB > 0 {
 		perToken, size = last.HostGB/float64(last.Tokens), units.GB
 		c.x.name = "cache size, all ranks of one server (GB)"
 	}
@@ -110,21 +114,24 @@ func hitRateChart(curve []plan.CurvePoint, cache plan.HiCache) *chart {
 	if perToken != 1 {
 		markSize("memory ceiling", cache.UsableGB, red)
 	}
-	hits := series{name: "hit rate", kind: line, colour: blue}
-	for _, p := range curve {
-		hits.points = append(hits.points, point{float64(p.Tokens) * perToken, 100 * p.HitRate})
-		c.y.reach = max(c.y.reach, 130*p.HitRate) // leaves room for the marks' labels
-	}
-	c.y.reach = min(c.y.reach, 100)
 
-	// Sizes that span orders of magnitude would crowd the knee and the marks into a corner.
-	first, last := math.Inf(1), hits.points[len(hits.points)-1].x
-	for _, m := range c.marks {
-		first, last = min(first, m.at), max(last, m.at)
+	// A long flat tail would crowd the knee and the marks into a corner.
+	end := math.Inf(1)
+	if knee := slices.IndexFunc(curve, func(p plan.CurvePoint) bool { return p.HitRate >= 0.95*last.HitRate }); len(c.marks) > 0 {
+		end = 2 * float64(curve[knee].Tokens) * perToken
+		for _, m := range c.marks {
+			end = max(end, 1.5*m.at)
+		}
 	}
-	if last > 100*first {
-		c.x.log, c.x.name = true, c.x.name[:len(c.x.name)-1]+", logarithmic)"
-		hits.points = slices.DeleteFunc(hits.points, func(p point) bool { return p.x < first/10 })
+	hits := series{name: "hit rate", kind: line, colour: blue, points: []point{{}}}
+	for _, p := range curve {
+		before, next := hits.points[len(hits.points)-1], point{float64(p.Tokens) * perToken, 100 * p.HitRate}
+		if next.x > end {
+			hits.points = append(hits.points, point{end, before.y + (next.y-before.y)*(end-before.x)/(next.x-before.x)})
+			c.Caption += fmt.Sprintf(" It reaches %s at %s.", share(last.HitRate), size(float64(last.Tokens)*perToken))
+			break
+		}
+		hits.points = append(hits.points, next)
 	}
 	hits.points = thinLine(hits.points, 1000)
 	c.add(hits)

@@ -36,8 +36,9 @@ func prefillChart(views []*runView, d *model.Deployment) *chart {
 				continue
 			}
 			longest = max(longest, r.PromptTokens)
+			alone := v.Run.Concurrency == 1 || v.timed() && v.backlog.alone[i]
 			// A few cached tokens are a chat template. More would change the cost of the rest.
-			if v.timed() && v.backlog.alone[i] && r.CachedTokens*10 < r.PromptTokens {
+			if alone && r.CachedTokens*10 < r.PromptTokens {
 				points = append(points, prefillRate(r))
 			}
 		}

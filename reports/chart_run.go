@@ -63,7 +63,7 @@ func thinnedNote(n, limit int) string {
 	if n <= limit {
 		return ""
 	}
-	return " Where dots crowd, one stands for many; the extremes are all kept."
+	return " Where dots crowd, one stands for many."
 }
 
 func (v *runView) queueChart() *chart {
@@ -72,11 +72,19 @@ func (v *runView) queueChart() *chart {
 		Caption: "Requests that were sent and had no first token yet. A red dot marks the depth at which one was rejected.",
 		x:       v.clock.axis("time"), y: axis{name: "waiting (requests)", whole: true},
 	}
-	c.add(series{name: "waiting", kind: area, colour: blue, points: v.clock.scale(thinLine(slices.Clone(v.backlog.depth), v.dots))})
-	if v.replay != nil {
-		depth := thinLine(slices.Clone(v.replayBacklog.depth), v.dots)
-		c.add(series{name: "predicted", kind: hairline, colour: orange, points: v.clock.scale(depth)})
+	// A queue that fills and empties many times in each pixel would be drawn as a solid block.
+	name, busy := "waiting", len(v.backlog.depth) > 16*v.dots
+	if busy {
+		name = "waiting, at its peaks"
 	}
+	depth := func(b backlog) []point {
+		if busy && len(b.depth) > 0 {
+			return v.clock.scale(b.peaks(v.dots / 6))
+		}
+		return v.clock.scale(thinLine(slices.Clone(b.depth), v.dots))
+	}
+	c.add(series{name: name, kind: area, colour: blue, points: depth(v.backlog)})
+	c.add(series{name: "predicted", kind: hairline, colour: orange, points: depth(v.replayBacklog)})
 	scraped := map[string][]point{}
 	for _, s := range v.Run.Samples {
 		scraped[s.Source] = append(scraped[s.Source], point{max(0, s.At.Seconds()), s.Queued})
@@ -93,29 +101,40 @@ func (v *runView) queueChart() *chart {
 		}
 		c.add(series{name: name, kind: line, colour: inks[i], points: v.clock.scale(thinLine(scraped[source], v.dots/2))})
 	}
-	rejected := collect(v.Run.Requests, record.Rejected, func(i int, r *record.Request) point {
-		return point{r.Sent.Seconds(), float64(v.backlog.ahead[i])}
+	rejected := collect(v.Run.Requests, record.Rejected, func(_ int, r *record.Request) point {
+		// The server decided at some time between the request and its reply.
+		return point{r.Sent.Seconds(), max(v.backlog.depthAt(r.Sent), v.backlog.depthAt(r.Sent+r.E2E))}
 	})
 	if len(rejected) == 0 {
 		c.Title, c.Caption = "Queue depth", "Requests that were sent and had no first token yet. None was rejected."
 	}
-	c.add(series{name: fmt.Sprintf("rejected (%s)", count(len(rejected))), kind: dots, colour: red, points: v.clock.scale(thin(rejected, v.dots))})
+	c.Caption += thinnedNote(len(rejected), v.dots/4)
+	c.add(series{name: fmt.Sprintf("rejected (%s)", count(len(rejected))), kind: dots, colour: red, points: v.clock.scale(thin(rejected, v.dots/4))})
 	return c
 }
 
-// outcomeChart counts attempts by when they were sent.
+// oneBurst reports whether all was sent at the start, so that send times would draw one upright stripe.
+func (v *runView) oneBurst() bool {
+	start := v.clock.end * v.clock.length / 20
+	return !slices.ContainsFunc(v.Run.Requests, func(r record.Request) bool { return r.Sent.Seconds() >= start })
+}
+
 func (v *runView) outcomeChart() *chart {
 	c := &chart{Title: "Outcomes", Caption: "How the attempts ended, by when they were sent.", x: v.clock.axis("sent at")}
 	if v.clock.end == 0 {
 		return c
 	}
+	at := func(_ int, r *record.Request) point { return point{x: r.Sent.Seconds()} }
+	if v.oneBurst() {
+		c.Caption, c.x = "How the attempts ended, and when.", v.clock.axis("ended at")
+		at = func(_ int, r *record.Request) point { return point{x: (r.Sent + max(r.TTFT, r.E2E)).Seconds()} }
+	}
 	width := roundStep(v.clock.end / 60)
 	c.y = axis{name: fmt.Sprintf("attempts per %s %s", figure(width), v.clock.unit), whole: true}
 	bins := int(math.Ceil(v.clock.end / width))
-	for outcome, ink := range []colour{record.OK: blue, record.Rejected: red, record.Abandoned: purple, record.Failed: grey} {
-		sent := collect(v.Run.Requests, record.Outcome(outcome), func(_ int, r *record.Request) point { //nolint:gosec // Below 4.
-			return point{x: r.Sent.Seconds()}
-		})
+	inks := []colour{record.OK: blue, record.Rejected: red, record.Abandoned: purple, record.Failed: grey}
+	for outcome := record.OK; outcome <= record.Failed; outcome++ {
+		sent := collect(v.Run.Requests, outcome, at)
 		if len(sent) == 0 {
 			continue
 		}
@@ -126,8 +145,8 @@ func (v *runView) outcomeChart() *chart {
 		for _, p := range v.clock.scale(sent) {
 			counts[bin(p.x, 0, float64(bins)*width, bins)].y++
 		}
-		name := fmt.Sprintf("%s (%s)", record.Outcome(outcome), count(len(sent))) //nolint:gosec // Below 4.
-		c.add(series{name: name, kind: bars, colour: ink, points: counts})
+		name := fmt.Sprintf("%s (%s)", outcome, count(len(sent)))
+		c.add(series{name: name, kind: bars, colour: inks[outcome], points: counts})
 	}
 	return c
 }
@@ -146,6 +165,11 @@ func (v *runView) waitChart(c *chart, x func(backlog, int, *record.Request) floa
 		c.add(series{name: "predicted", kind: halos, colour: orange, points: thin(cloud(v.replay.Requests, v.replayBacklog, record.OK), v.dots)})
 	}
 	c.add(series{name: v.kind(), kind: dots, colour: blue, points: thin(served, v.dots)})
+	if len(served) > 4*v.dots {
+		// Thinning makes the tail look as common as the bulk. These lines say where the bulk is.
+		c.add(series{name: "p50", kind: line, colour: green, points: byColumn(served, 24, 50)})
+		c.add(series{name: "p99", kind: line, colour: green, dashed: true, points: byColumn(served, 24, 99)})
+	}
 	gaveUp := cloud(v.Run.Requests, v.backlog, record.Abandoned)
 	c.add(series{name: "abandoned after this wait", kind: dots, colour: purple, points: thin(gaveUp, v.dots/2)})
 	return c
@@ -155,12 +179,7 @@ func (v *runView) ttftByTimeChart() *chart {
 	c := &chart{Title: "TTFT against time", Caption: "One dot for each request, at the time it was sent.", x: v.clock.axis("sent at")}
 	at := func(_ backlog, _ int, r *record.Request) float64 { return r.Sent.Seconds() / v.clock.length }
 
-	// A single burst would be one upright stripe. When its waits ended shows more.
-	lastSent := 0.0
-	for i := range v.Run.Requests {
-		lastSent = max(lastSent, at(v.backlog, i, &v.Run.Requests[i]))
-	}
-	if lastSent < v.clock.end/20 {
+	if v.oneBurst() {
 		c.Caption, c.x = "One dot for each request, at the time its wait ended.", v.clock.axis("first token at")
 		at = func(_ backlog, _ int, r *record.Request) float64 {
 			return (r.Sent + waited(r)).Seconds() / v.clock.length
@@ -173,10 +192,10 @@ func (v *runView) ttftByPositionChart() *chart {
 	c := &chart{
 		Title:   "TTFT against queue position",
 		Caption: "The slope is what one more place in the queue costs.",
-		x:       axis{name: "already waiting on arrival (requests)", whole: true},
+		x:       axis{name: "queue position (requests ahead of it)", whole: true},
 	}
-	if !slices.ContainsFunc(v.backlog.ahead, func(n int) bool { return n > 0 }) {
+	if !slices.ContainsFunc(v.backlog.position, func(n int) bool { return n > 0 }) {
 		return c
 	}
-	return v.waitChart(c, func(b backlog, i int, _ *record.Request) float64 { return float64(b.ahead[i]) })
+	return v.waitChart(c, func(b backlog, i int, _ *record.Request) float64 { return float64(b.position[i]) })
 }

@@ -35,6 +35,9 @@ func newSweepGrid(sweep *plan.Sweep, g goals) *sweepGrid {
 	}
 	grid.focus = grid.position(best)
 	for i, a := range sweep.Axes {
+		if strings.Contains(a.Key, "slo.") {
+			grid.goals = goals{} // they differ from point to point
+		}
 		if len(a.Values) > 1 {
 			grid.varied = append(grid.varied, i)
 		}
@@ -160,7 +163,7 @@ func (g *sweepGrid) curves(m metric) *chart {
 }
 
 func (g *sweepGrid) heatMap(m metric, x, y int) *chart {
-	c := &chart{Title: capital(m.axis().name)}
+	c := &chart{Title: fmt.Sprintf("%s by %s and %s", capital(m.axis().name), g.Axes[x].Key, g.Axes[y].Key)}
 	var across, up []int
 	c.x, across = g.categories(x, maxHeatSide)
 	c.y, up = g.categories(y, maxHeatSide)
@@ -193,13 +196,11 @@ func (g *sweepGrid) heatMap(m metric, x, y int) *chart {
 			square.shade = 0
 			square.hint += ", meets the targets"
 		}
-		if points[i].Cheapest {
-			square.label = "★ " + square.label
-		}
+		square.outlined = points[i].Cheapest
 	}
 	c.Caption = fmt.Sprintf("Darker is higher, from %s to %s.", figure(min(low, high)), figure(high))
 	if slices.ContainsFunc(c.cells, func(square cell) bool { return square.shade == 0 }) {
-		c.Caption += " Green meets every target, and ★ is the cheapest that does."
+		c.Caption += " Green meets every target, and the outlined square is the cheapest that does."
 	}
 	if len(across) < len(g.Axes[x].Values) || len(up) < len(g.Axes[y].Values) {
 		c.Caption += " Some values are skipped."
@@ -207,6 +208,3 @@ func (g *sweepGrid) heatMap(m metric, x, y int) *chart {
 	c.Caption += g.heldNote(x, y)
 	return c
 }
-
-// capital raises the first letter of one of our own phrases.
-func capital(s string) string { return strings.ToUpper(s[:1]) + s[1:] }

@@ -18,8 +18,13 @@ func TestBacklogCountsThoseWaiting(t *testing.T) {
 		{Sent: 9 * s, TTFT: s, E2E: 3 * s},
 		{Sent: 11 * s, TTFT: s, E2E: s}, // the one before is still decoding
 	})
-	if want := []int{0, 1, 2, 1, 0, 0}; !slices.Equal(b.ahead, want) {
-		t.Errorf("ahead = %v, want %v", b.ahead, want)
+	if want := []int{0, 2, 0, 0, 0, 0}; !slices.Equal(b.position, want) {
+		t.Errorf("position = %v, want %v", b.position, want)
+	}
+	for at, want := range []float64{1, 2, 2, 2, 2, 1, 1, 0} {
+		if got := b.depthAt(time.Duration(at) * s); got != want {
+			t.Errorf("%v wait at %d s, want %v", got, at, want)
+		}
 	}
 	if want := []bool{false, false, false, false, true, false}; !slices.Equal(b.alone, want) {
 		t.Errorf("alone = %v, want %v", b.alone, want)
@@ -62,6 +67,21 @@ func TestThinningKeepsSpikes(t *testing.T) {
 				t.Errorf("the %s has lost %v", name, points[i])
 			}
 		}
+	}
+}
+
+func TestLongRunsAreSummarisedByColumn(t *testing.T) {
+	var points []point
+	for i := range 200 {
+		points = append(points, point{0, float64(i + 1)}, point{4, float64(i%2 + 1)})
+	}
+	points = append(points, point{2, 1000}) // too few for a p99
+	if got, want := byColumn(points, 4, 99), []point{{0.5, 198}, {3.5, 2}}; !slices.Equal(got, want) {
+		t.Errorf("p99 by column = %v, want %v", got, want)
+	}
+	b := newBacklog([]record.Request{{TTFT: 8 * time.Second}, {Sent: 2500 * time.Millisecond, TTFT: time.Millisecond}})
+	if got, want := b.peaks(4), []point{{1, 1}, {3, 2}, {5, 1}, {7, 1}}; !slices.Equal(got, want) {
+		t.Errorf("peaks = %v, want %v", got, want)
 	}
 }
 

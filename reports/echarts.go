@@ -23,7 +23,7 @@ func (c *chart) Option() map[string]any {
 		charts.WithYAxisOpts(c.yAxisOption()),
 	)
 	for _, s := range c.series {
-		plot.MultiSeries = append(plot.MultiSeries, s.option())
+		plot.MultiSeries = append(plot.MultiSeries, c.seriesOption(&s))
 	}
 	if len(c.cells) > 0 {
 		plot.MultiSeries = append(plot.MultiSeries, c.cellsOption())
@@ -82,7 +82,7 @@ func (c *chart) yAxisOption() opts.YAxis {
 	return y
 }
 
-func (s *series) option() charts.SingleSeries {
+func (c *chart) seriesOption(s *series) charts.SingleSeries {
 	var data [][2]any
 	for i, p := range s.points {
 		x := significant(p.x, 6)
@@ -97,7 +97,7 @@ func (s *series) option() charts.SingleSeries {
 	}
 	option := charts.SingleSeries{
 		Name: Plain(s.name), Type: "line", Data: data,
-		Symbol: "circle", SymbolSize: s.dotSize(), ShowSymbol: opts.Bool(s.kind == dotted),
+		Symbol: "circle", SymbolSize: c.dotSize(s), ShowSymbol: opts.Bool(s.kind == dotted),
 		ItemStyle: &opts.ItemStyle{Color: s.colour.variable()},
 		LineStyle: &opts.LineStyle{Width: 2},
 	}
@@ -127,33 +127,34 @@ func (s *series) option() charts.SingleSeries {
 }
 
 func (c *chart) cellsOption() charts.SingleSeries {
-	data := make([]opts.HeatMapData, len(c.cells))
-	for i, square := range c.cells {
-		data[i] = opts.HeatMapData{Name: Plain(square.hint), Value: []any{square.x, square.y, square.shade, square.label}}
+	type item struct {
+		opts.HeatMapData
+		ItemStyle *opts.ItemStyle `json:"itemStyle,omitempty"`
+	}
+	var data, outlined []item // outlined last, so that no neighbour covers them
+	for _, square := range c.cells {
+		datum := opts.HeatMapData{Name: Plain(square.hint), Value: []any{square.x, square.y, square.shade, square.label}}
+		if square.outlined {
+			outlined = append(outlined, item{datum, &opts.ItemStyle{BorderColor: cellInk, BorderWidth: 3}})
+		} else {
+			data = append(data, item{HeatMapData: datum})
+		}
 	}
 	return charts.SingleSeries{
-		Type: "heatmap", Data: data,
-		Label:     &opts.Label{Show: opts.Bool(c.showsCellLabels()), Color: "#1c2128"},
+		Type: "heatmap", Data: append(data, outlined...),
+		Label:     &opts.Label{Show: opts.Bool(c.showsCellLabels()), Color: cellInk},
 		ItemStyle: &opts.ItemStyle{BorderColor: "--card", BorderWidth: 1},
 	}
 }
 
 // marksOption gives the marks a series of their own, so that hiding another leaves them in place.
 func (c *chart) marksOption() charts.SingleSeries {
-	lines := &opts.MarkLines{MarkLineStyle: opts.MarkLineStyle{Symbol: []string{"none", "none"}}}
-	for i, m := range c.marks {
-		// go-echarts has no type for a line that carries its own label.
-		label := map[string]any{
-			"formatter": "{b}", "color": m.colour.variable(), "position": "insideStartTop",
-			"textBorderColor": "--card", "textBorderWidth": 3,
-		}
-		item := map[string]any{"name": Plain(m.label), "label": label, "lineStyle": opts.LineStyle{Color: m.colour.variable()}}
+	lines := &opts.MarkLines{MarkLineStyle: opts.MarkLineStyle{Symbol: []string{"none", "none"}, Label: &opts.Label{Show: opts.Bool(false)}}}
+	for _, m := range c.marks {
+		// go-echarts has no type for a line that carries its own colour.
+		item := map[string]any{"lineStyle": opts.LineStyle{Color: m.colour.variable(), Width: 1.5}}
 		if m.upright {
 			item["xAxis"] = m.at
-			label["position"], label["align"], label["offset"] = "end", "left", []int{5, 19 + 15*c.markRow(i)}
-			if c.markAlignsEnd(m) {
-				label["align"], label["offset"] = "right", []int{-5, 19 + 15*c.markRow(i)}
-			}
 		} else {
 			item["yAxis"] = m.at
 		}

@@ -65,3 +65,15 @@ func list(items []string) string {
 	}
 	return strings.Join(items[:len(items)-1], ", ") + " and " + items[len(items)-1]
 }
+
+// capital raises the first letter of s, unless s opens with a key, a flag or a file's name.
+func capital(s string) string {
+	word, _, _ := strings.Cut(s, " ")
+	if word == "" || strings.Trim(word, "abcdefghijklmnopqrstuvwxyz,:") != "" {
+		return s
+	}
+	return strings.ToUpper(s[:1]) + s[1:]
+}
+
+// sentence gives a message, which is written like an error, a capital and a full stop.
+func sentence(s string) string { return capital(strings.TrimSuffix(s, ".")) + "." }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"html/template"
 	"io"
+	"regexp"
 	"strings"
 )
 
@@ -19,7 +20,7 @@ func writeHTML(w io.Writer, page Page, library []byte) error {
 		return fmt.Errorf("writing HTML: %w", err)
 	}
 	layout, err := template.New("page.html").
-		Funcs(template.FuncMap{"plain": Plain, "countOf": countOf, "words": words}).
+		Funcs(template.FuncMap{"plain": Plain, "prose": prose, "countOf": countOf, "words": words}).
 		Parse(pageTemplate)
 	if err != nil {
 		return fmt.Errorf("writing HTML: %w", err)
@@ -45,6 +46,11 @@ func writeHTML(w io.Writer, page Page, library []byte) error {
 		template.CSS(styleSheet), template.HTML(tag + "\n<script>" + script + "</script>"), //nolint:gosec // Our own files.
 	})
 }
+
+var spacedUnit = regexp.MustCompile(`(\d) (s|ms|min|h|GB)\b`)
+
+// prose keeps a number and its unit on one line.
+func prose(s string) string { return spacedUnit.ReplaceAllString(Plain(s), "$1\u00a0$2") }
 
 // words lets the page wrap a command between its arguments, and not at a hyphen inside one.
 func words(line string) []string { return strings.Split(Plain(line), " ") }

@@ -35,7 +35,7 @@ func TestPageOpensWithTheVerdictAndHasEveryChart(t *testing.T) {
 		"Queue depth and rejections", "TTFT against time", "TTFT against queue position", "Outcomes", "TTFT distribution",
 		"TTFT of each run", "Measured against predicted: TTFT p99", "Prefill rate against prompt length",
 		"What each limit does to TTFT", "What each limit does to rejections", "Cache hit rate against size",
-		"TTFT p99 (s)", "TTFT p99 against load",
+		"TTFT p99 (s) by load and first", "TTFT p99 against load",
 	} {
 		if len(charts[title]) == 0 {
 			t.Errorf("no chart %q", title)
@@ -117,7 +117,7 @@ func TestHeatMapIsCutThroughTheCheapestPoint(t *testing.T) {
 	for _, square := range c.cells[:5] {
 		labels = append(labels, square.label)
 	}
-	if want := []string{"★ 2", "8", "14", "20", "4"}; !slices.Equal(labels, want) || !strings.Contains(c.Caption, "At c=2.") {
+	if want := []string{"2", "8", "14", "20", "4"}; !slices.Equal(labels, want) || !c.cells[0].outlined || !strings.Contains(c.Caption, "At c=2.") {
 		t.Errorf("labels %q under %q, want %q at c=2", labels, c.Caption, want)
 	}
 }

@@ -78,7 +78,6 @@ type panel struct {
 	Title, Note string
 	Table       *table
 	Folded      bool
-	Wide        bool // it takes a whole row of the page
 }
 
 // commandBlock is text to paste.
@@ -106,9 +105,7 @@ func (s *section) addNotes(title string, items []string) {
 func panels(all ...panel) []panel {
 	all = slices.DeleteFunc(all, func(p panel) bool { return len(p.Table.Rows) == 0 })
 	for i := range all {
-		p := &all[i]
-		p.Wide = p.Wide || len(p.Table.Header) > 6
-		if len(p.Table.Rows) > maxRows {
+		if p := &all[i]; len(p.Table.Rows) > maxRows {
 			p.Note = fmt.Sprintf("The first %d of %s rows. %s", maxRows, count(len(p.Table.Rows)), p.Note)
 			p.Table.Rows = p.Table.Rows[:maxRows]
 		}
@@ -187,7 +184,7 @@ func (p *Page) warnings(views []*runView) []string {
 	var messages []string
 	add := func(prefix string, warnings []record.Warning) {
 		for _, w := range warnings {
-			messages = append(messages, prefix+shorten(w.Message, maxMessage))
+			messages = append(messages, prefix+sentence(shorten(w.Message, maxMessage)))
 		}
 	}
 	add("", p.Warnings)

@@ -65,7 +65,13 @@ func (v *runView) trace() {
 	v.clock = newClock(end)
 }
 
-func (v *runView) kind() string { return shorten(string(cmp.Or(v.Run.Kind, record.Measured)), 20) }
+// kind counts an import as measured. provenance tells the two apart.
+func (v *runView) kind() string {
+	if v.Run.Kind == record.Predicted {
+		return "predicted"
+	}
+	return "measured"
+}
 
 func (v *runView) shortLabel() string { return fmt.Sprintf("%d. %s", v.number, shorten(v.Label, 48)) }
 
@@ -83,12 +89,15 @@ func (v *runView) provenance() string {
 	}
 	text := "Measured"
 	if v.Run.Kind == record.Imported {
-		text = "Imported from " + cmp.Or(v.Run.Source, "a file") + ", measured by another tool"
+		text = "Imported (" + cmp.Or(v.Run.Source, "unknown format") + "), and measured by another tool"
 	}
 	if !v.Run.Start.IsZero() {
 		text += v.Run.Start.UTC().Format(" on 2 January 2006 at 15:04 UTC")
 	}
 	server := v.Run.Server
+	if strings.Contains(server.Version, "spillway") {
+		return text + ", against Spillway's own simulated server. No GPU was measured."
+	}
 	if engine := strings.TrimSpace(server.Engine + " " + server.Version); engine != "" {
 		text += ", against " + engine
 	}

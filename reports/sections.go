@@ -26,9 +26,10 @@ func runSection(v *runView) section {
 	s.Before = panels(checkPanel(v.Gate))
 	s.After = panels(
 		panel{Title: "Totals", Table: outcomeTable(v.summary)},
+		panel{Title: "Latency", Table: latencyTable(v.summary)},
 		panel{Title: "Measured against predicted", Table: v.predictionTable(),
-			Note: "The model was given the run's arrivals and sizes, and none of its timings."},
-		panel{Title: "Latency of served requests", Table: latencyTable(v.summary)},
+			Note: "The model was given the run's arrivals and sizes, and none of its timings. " +
+				"If it was fitted to this run, this shows the fit and is no test of it."},
 		panel{Title: "By stream", Table: streamTable(v.summary)},
 		errorPanel(v.Run.Requests),
 	)

@@ -130,14 +130,14 @@ func (c *chart) drawSeries(b *strings.Builder, s series, stacked map[float64]flo
 	}
 	switch s.kind {
 	case dots, halos:
-		stroke(spots.String(), s.dotSize(), fmt.Sprintf(` opacity="%g"`, s.dotOpacity()))
+		stroke(spots.String(), c.dotSize(&s), fmt.Sprintf(` opacity="%g"`, s.dotOpacity()))
 	case hairline:
 		stroke(joined.String(), 1, "")
 	case line:
 		stroke(joined.String(), 2, dash)
 	case dotted:
 		stroke(joined.String(), 2, dash)
-		stroke(spots.String(), s.dotSize(), "")
+		stroke(spots.String(), c.dotSize(&s), "")
 	case area:
 		fill(joined.String()+"L"+at(s.points[len(s.points)-1].x, 0)+"L"+at(s.points[0].x, 0), 0.18)
 		stroke(joined.String(), 1, "")
@@ -157,20 +157,12 @@ func (s *series) spacing() float64 {
 }
 
 func (c *chart) drawMarks(b *strings.Builder) {
-	for i, m := range c.marks {
-		var ends, place string
+	for _, m := range c.marks {
+		ends := fmt.Sprintf(`x2="100%%" y1="%.1f" y2="%.1[1]f"`, c.pixelY(m.at))
 		if m.upright {
 			ends = fmt.Sprintf(`x1="%s" x2="%[1]s" y2="%d"`, c.percentX(m.at), plotHeight)
-			place = fmt.Sprintf(`x="%s" y="%d" dx="5"`, c.percentX(m.at), 12+15*c.markRow(i))
-			if c.markAlignsEnd(m) {
-				place = strings.Replace(place, `dx="5"`, `dx="-5" text-anchor="end"`, 1)
-			}
-		} else {
-			ends = fmt.Sprintf(`x2="100%%" y1="%.1f" y2="%.1[1]f"`, c.pixelY(m.at))
-			place = fmt.Sprintf(`x="5" y="%.1f"`, c.pixelY(m.at)-5)
 		}
-		fmt.Fprintf(b, `<line class="stroke %s" stroke="%s" stroke-dasharray="4 3" %s/>`, m.colour.name, m.colour.light, ends)
-		fmt.Fprintf(b, `<text class="mark fill %s" fill="%s" %s>%s</text>`, m.colour.name, m.colour.light, place, escape(m.label))
+		fmt.Fprintf(b, `<line class="stroke %s" stroke="%s" stroke-width="1.5" stroke-dasharray="4 3" %s/>`, m.colour.name, m.colour.light, ends)
 	}
 }
 
@@ -180,15 +172,21 @@ func (c *chart) drawCells(b *strings.Builder) {
 	}
 	height := float64(plotHeight) / float64(len(c.y.labels))
 	room := c.cellLabelWidth() * len(c.x.labels)
+	outlines := "" // drawn last, so that no neighbour covers them
 	for _, square := range c.cells {
 		x, y := float64(square.x), float64(square.y)
-		fmt.Fprintf(b, `<rect class="cell" x="%s" y="%.1f" width="%.2f%%" height="%.1f" fill="%s"><title>%s</title></rect>`,
-			c.percentX(x-0.5), c.pixelY(y+0.5), 100/float64(len(c.x.labels)), height, shades[square.shade], escape(square.hint))
+		box := fmt.Sprintf(`x="%s" y="%.1f" width="%.2f%%" height="%.1f"`,
+			c.percentX(x-0.5), c.pixelY(y+0.5), 100/float64(len(c.x.labels)), height)
+		fmt.Fprintf(b, `<rect class="cell" %s fill="%s"><title>%s</title></rect>`, box, shades[square.shade], escape(square.hint))
+		if square.outlined {
+			outlines += fmt.Sprintf(`<rect %s fill="none" stroke="%s" stroke-width="3"/>`, box, cellInk)
+		}
 		if c.showsCellLabels() {
-			fmt.Fprintf(b, `<text%s x="%s" y="%.1f" text-anchor="middle" fill="#1c2128">%s</text>`,
-				roomyIf(room > narrowPlot), c.percentX(x), c.pixelY(y)+4, escape(square.label))
+			fmt.Fprintf(b, `<text%s x="%s" y="%.1f" text-anchor="middle" fill="%s">%s</text>`,
+				roomyIf(room > narrowPlot), c.percentX(x), c.pixelY(y)+4, cellInk, escape(square.label))
 		}
 	}
+	b.WriteString(outlines)
 }
 
 func (c *chart) cellLabelWidth() int {
@@ -207,12 +205,13 @@ func (c *chart) showsCellLabels() bool {
 type legendEntry struct {
 	Name   string
 	Swatch template.HTML
+	Series bool // a click hides it
 }
 
-// Legend lists the series, in order.
+// Legend lists the series in order, and then the marks.
 func (c *chart) Legend() []legendEntry {
-	entries := make([]legendEntry, len(c.series))
-	for i, s := range c.series {
+	var entries []legendEntry
+	for _, s := range c.series {
 		shape := `stroke-width="2" d="M0 6h18"`
 		switch {
 		case s.kind == dots:
@@ -226,9 +225,19 @@ func (c *chart) Legend() []legendEntry {
 		case s.dashed:
 			shape += ` stroke-dasharray="5 2"`
 		}
-		swatch := fmt.Sprintf(`<svg width="18" height="12" aria-hidden="true"><path class="stroke %s" stroke="%s" %s/></svg>`,
-			s.colour.name, s.colour.light, shape)
-		entries[i] = legendEntry{s.name, template.HTML(swatch)} //nolint:gosec // It holds only constants.
+		entries = append(entries, legendEntry{s.name, swatch(s.colour, shape), true})
+	}
+	for _, m := range c.marks {
+		shape := `stroke-width="1.5" stroke-dasharray="4 3" d="M0 6h18"`
+		if m.upright {
+			shape = `stroke-width="2" stroke-dasharray="3 1.5" d="M12 0v12"`
+		}
+		entries = append(entries, legendEntry{m.label, swatch(m.colour, shape), false})
 	}
 	return entries
+}
+
+func swatch(ink colour, shape string) template.HTML {
+	const layout = `<svg width="18" height="12" aria-hidden="true"><path class="stroke %s" stroke="%s" %s/></svg>`
+	return template.HTML(fmt.Sprintf(layout, ink.name, ink.light, shape)) //nolint:gosec // It holds only constants.
 }

@@ -1,7 +1,7 @@
 package reports
 
 import (
-	"cmp"
+	"math"
 	"slices"
 )
 
@@ -63,6 +63,28 @@ func thinLine(points []point, limit int) []point {
 	return kept
 }
 
+// byColumn splits points into n columns of equal width, and returns each column's middle with that
+// percentile of its y. It skips a column with too few points to tell the percentile from the maximum.
+func byColumn(points []point, n int, percentile float64) []point {
+	from, to := math.Inf(1), math.Inf(-1)
+	for _, p := range points {
+		from, to = min(from, p.x), max(to, p.x)
+	}
+	cols := make([][]float64, n)
+	for _, p := range points {
+		column := bin(p.x, from, to, n)
+		cols[column] = append(cols[column], p.y)
+	}
+	var line []point
+	for i, ys := range cols {
+		if rank := nearestRank(percentile, len(ys)); rank < len(ys) {
+			slices.Sort(ys)
+			line = append(line, point{from + (to-from)*(float64(i)+0.5)/float64(n), ys[rank-1]})
+		}
+	}
+	return line
+}
+
 // bin returns which of n equal parts of the range from low to high holds v.
 func bin(v, low, high float64, n int) int {
 	if high <= low {
@@ -81,6 +103,6 @@ func spread(n, limit, keep int) []int {
 	if keep >= 0 && keep < n {
 		picked = append(picked, keep)
 	}
-	slices.SortFunc(picked, cmp.Compare)
+	slices.Sort(picked)
 	return slices.Compact(picked)
 }

@@ -14,6 +14,7 @@ type verdict struct {
 	Status    string
 	Headline  string
 	Sentences []string
+	Items     []string // a list that follows them
 	Flags     []commandBlock
 	Figures   []keyFigure
 }
@@ -82,22 +83,27 @@ func planVerdict(advice *plan.Advice, g goals) verdict {
 		v.Headline, v.Sentences = headline+".", []string{rest}
 	}
 	for _, remedy := range advice.Remedies {
-		v.Sentences = append(v.Sentences, remedy.Message)
+		v.Items = append(v.Items, remedy.Message)
+	}
+	if len(v.Items) > 0 {
+		v.Sentences = append(v.Sentences, "To meet every target, it would take one of these:")
+	}
+	router := "Add to the router's command line"
+	if len(advice.Flags.Nginx) > 0 {
+		v.Flags = []commandBlock{{"Add to nginx, in front of the server", advice.Flags.Nginx}}
+		router = "Or, in place of nginx, start the smg router with"
 	}
 	for _, flags := range []struct {
 		title string
 		args  []string
 	}{
+		{router, advice.Flags.Router},
 		{"Add to the server's command line", advice.Flags.Server},
-		{"Add to the router's command line", advice.Flags.Router},
 		{"Remove from the server's command line", advice.Flags.Remove},
 	} {
 		if len(flags.args) > 0 {
 			v.Flags = append(v.Flags, commandBlock{flags.title, []string{strings.Join(flags.args, " ")}})
 		}
-	}
-	if len(advice.Flags.Nginx) > 0 {
-		v.Flags = append(v.Flags, commandBlock{"Add to nginx's configuration", advice.Flags.Nginx})
 	}
 	return v
 }

@@ -3,6 +3,7 @@ package reports
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/spillway-llm/spillway/reports/gate"
 )
@@ -20,35 +21,44 @@ func gateFailure(result *gate.Result) string {
 	return "cannot show that its targets are met"
 }
 
-// gateFaults gives the first few failed checks as sentences.
+var checkWords = strings.NewReplacer("ttft", "TTFT", "itl", "inter-token latency", "e2e", "end-to-end time", "_", " ")
+
+// gateFaults says which targets were missed and by how much, and then what kept others from being judged.
 func gateFaults(result *gate.Result) []string {
-	const shown = 4
-	var faults []string
-	for i, c := range result.Failures() {
-		if i == shown {
-			return append(faults, "The table of checks below has more.")
-		}
-		text := c.Message
+	const shown = 5
+	var misses, others []string
+	for _, c := range result.Failures() {
+		where := ""
 		if c.Stream != "" {
-			text = fmt.Sprintf("in the stream %s, %s", shorten(c.Stream, 48), text)
+			where = " in " + shorten(c.Stream, 48)
 		}
-		faults = append(faults, capital(shorten(text, maxMessage)+"."))
+		if missed(c) {
+			misses = append(misses, fmt.Sprintf("%s%s (%s against %s)", checkWords.Replace(c.Name), where, c.Format(c.Value), c.Format(c.Limit)))
+		} else if len(others) < shown {
+			others = append(others, sentence(shorten(c.Message, maxMessage)))
+		}
 	}
-	return faults
+	if len(misses) == 0 {
+		return others
+	}
+	if len(misses) > shown {
+		misses = append(misses[:shown], count(len(misses)-shown)+" more")
+	}
+	return append([]string{"It missed on " + list(misses) + "."}, others...)
 }
 
 // checkPanel lists the targets, and whatever kept the run from being judged.
 func checkPanel(result *gate.Result) panel {
-	p := panel{Title: "Checks", Table: newTable("check", "result", "finding"), Wide: true}
+	p := panel{Title: "Checks", Table: newTable("check", "result", "finding")}
 	if result == nil {
 		return p
 	}
 	for _, c := range result.Checks {
 		switch {
 		case !c.Passed:
-			p.Table.add(c.Title(), "failed", c.Message)
+			p.Table.add(c.Title(), "✗\u00a0failed", c.Message)
 		case c.Group != gate.Evidence:
-			p.Table.add(c.Title(), "passed", c.Message)
+			p.Table.add(c.Title(), "✓\u00a0passed", c.Message)
 		}
 	}
 	return p

@@ -50,13 +50,14 @@ addEventListener("load", () => {
     }
     for (const series of o.series) {
       if (series.markLine) Object.assign(series.markLine, { silent: true, precision: 10 });
+      if (series.type === "line") series.z = series.areaStyle ? 1 : 3; // dots lie between, at 2
       if (series.type === "heatmap") {
         series.label.formatter = (item) => item.value[3];
         series.labelLayout = { hideOverlap: true };
         o.visualMap[0].min = 0;
       }
     }
-    const cloud = o.series.every((series) => ["scatter", "heatmap"].includes(series.type) || !series.data);
+    const cloud = ["scatter", "heatmap"].includes(o.series[0].type);
     o.tooltip = {
       trigger: cloud ? "item" : "axis",
       confine: true,
@@ -71,7 +72,7 @@ addEventListener("load", () => {
 
   for (const figure of document.querySelectorAll("figure")) {
     const host = figure.querySelector(".live");
-    const keys = [...figure.querySelectorAll(".legend button")];
+    const keys = []; // the legend's buttons, one for each series
     try {
       figure.classList.add("interactive");
       const chart = echarts.init(host, null, { renderer: "svg" });
@@ -82,8 +83,11 @@ addEventListener("load", () => {
         chart.dispatchAction({ type: "takeGlobalCursor", key: "dataZoomSelect", dataZoomSelectActive: true });
       };
       draw();
-      for (const key of keys) {
-        key.disabled = false;
+      for (const entry of figure.querySelectorAll(".key")) {
+        const key = document.createElement("button");
+        key.append(...entry.childNodes);
+        entry.replaceWith(key);
+        keys.push(key);
         key.ariaPressed = "true";
         key.addEventListener("click", () => {
           key.ariaPressed = String(key.ariaPressed === "false");
