@@ -11,10 +11,11 @@ import (
 	"github.com/spillway-llm/spillway/scenarios"
 )
 
-// Codes of warnings that more than one check gives.
+// Codes of warnings that are used in more than one place.
 const (
 	warnLimitIgnored = "queue_limit_not_enforced"
 	warnShortBudget  = "short_budget"
+	warnCacheMissed  = "cache_below_intended"
 	warnPreflight    = "preflight_failed"
 )
 
@@ -203,7 +204,7 @@ func (a *audit) checkCache(f *facts, c *client) {
 		f.warn("cache_above_intended", "the server found %s of prompt tokens in its cache, but this run repeated only %s; "+
 			"text from an earlier run makes TTFT look better than it is", share(k.found), share(k.reusable))
 	case k.found < k.reusable*9/10-rounding:
-		f.warn("cache_below_intended", "this run repeated %s of its prompt tokens, but the server found only %s in its cache; "+
+		f.warn(warnCacheMissed, "this run repeated %s of its prompt tokens, but the server found only %s in its cache; "+
 			"the rest were evicted, not yet computed, or on another replica", share(k.reusable), share(k.found))
 	}
 }

@@ -2,8 +2,10 @@ package loadgen
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"runtime"
@@ -80,9 +82,9 @@ func BenchmarkRequest(b *testing.B) {
 }
 
 // heldPerStream returns the bytes, of client and test server together, that each waiting request holds.
-func heldPerStream(t *testing.T, prompt int) (held int) {
+func heldPerStream(t *testing.T, prompt int, connecting time.Duration) (held int) {
 	t.Helper()
-	const streams = 200
+	const streams = 400
 	inUse := func() int {
 		runtime.GC()
 		runtime.GC() // the second empties the pools
@@ -97,18 +99,33 @@ func heldPerStream(t *testing.T, prompt int) (held int) {
 			}
 		}))
 		cfg.SkipPreflight = true
+		dial := cfg.Dial
+		cfg.Dial = func(ctx context.Context, network, address string) (net.Conn, error) {
+			time.Sleep(connecting)
+			return dial(ctx, network, address)
+		}
 		s := scenario(t, fmt.Sprintf("arrivals: {type: burst, size: %d}, prompt_tokens: %d, output_tokens: 1", streams, prompt))
 		before := inUse()
 		during := make(chan int, 1)
-		time.AfterFunc(time.Second, func() { during <- inUse() })
-		collect(t, s, cfg)
+		// The probe's connection comes first, and then those of the burst.
+		time.AfterFunc(connecting+time.Second, func() { during <- inUse() })
+		if got := outcomes(collect(t, s, cfg)); got.OK != streams {
+			t.Error(got)
+		}
 		held = (<-during - before) / streams
 	})
 	return held
 }
 
 func TestOpenStreamsHoldNoPromptText(t *testing.T) {
-	if short, long := heldPerStream(t, 10), heldPerStream(t, 30000); long > short+10<<10 || long > 64<<10 {
+	if short, long := heldPerStream(t, 10, 0), heldPerStream(t, 30000, 0); long > short+10<<10 || long > 64<<10 {
 		t.Errorf("a stream holds %d bytes after a short prompt and %d after a long one", short, long)
+	}
+}
+
+func TestRequestsWaitingToConnectHoldLittleText(t *testing.T) {
+	// Each prompt is over 200 KB.
+	if held := heldPerStream(t, 30000, 5*time.Second); held > 100<<10 {
+		t.Errorf("each holds %d bytes", held)
 	}
 }

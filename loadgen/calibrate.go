@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/spillway-llm/spillway/model/record"
@@ -126,6 +127,8 @@ func (k *calibration) measure(name string, entries []scenarios.Entry, concurrenc
 	var kept memory
 	meta, err := c.load(ctx, s, freshSalts(), &kept)
 	meta.Name, meta.Concurrency, meta.Scenario, meta.Fingerprint = "calibration: "+name, concurrency, nil, ""
+	// Misses are what the prefix step looks for.
+	meta.Warnings = slices.DeleteFunc(meta.Warnings, func(w record.Warning) bool { return w.Code == warnCacheMissed })
 	run := kept.run(meta)
 	if err == nil && !meta.Complete && ctx.Err() == nil {
 		err = errors.New("the calibration was stopped: " + meta.Stopped)

@@ -14,6 +14,8 @@ import (
 	"os"
 	"strings"
 	"time"
+
+	"github.com/spillway-llm/spillway/internal/textfile"
 )
 
 const (
@@ -100,6 +102,9 @@ func newTransport(cfg Config) (*http.Transport, error) {
 		return t, nil
 	}
 	pem, err := os.ReadFile(cfg.CAFile)
+	if err == nil {
+		pem, err = textfile.Decode(pem)
+	}
 	if err != nil {
 		return nil, inputErrorf("--ca-cert: %v", err)
 	}
@@ -131,7 +136,7 @@ func (c *client) get(ctx context.Context, u *url.URL) (status int, body string, 
 	if err != nil {
 		return 0, "", err
 	}
-	defer resp.Body.Close() //nolint:errcheck // Only read.
+	defer resp.Body.Close()
 	var page strings.Builder
 	_, err = io.Copy(&page, io.LimitReader(resp.Body, maxPageBytes))
 	return resp.StatusCode, page.String(), err

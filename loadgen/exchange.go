@@ -1,14 +1,11 @@
 package loadgen
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"io"
 	"net/http"
-	"net/http/httptrace"
 	"strings"
-	"sync"
 	"syscall"
 	"time"
 
@@ -30,37 +27,6 @@ type call struct {
 	done      func(*reply)     // called once, as soon as the verdict is known
 }
 
-var bodies = sync.Pool{New: func() any { return new([]byte) }}
-
-// upload owns a request's body until it has been written. Letting go of it
-// then is what keeps an open stream small, however long its prompt.
-type upload struct {
-	mu     sync.Mutex
-	buf    *[]byte
-	reader bytes.Reader
-	sent   time.Time
-}
-
-func (u *upload) wrote(info httptrace.WroteRequestInfo) {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	if info.Err == nil && u.buf != nil {
-		u.sent = time.Now()
-		u.reader.Reset(nil)
-		bodies.Put(u.buf)
-		u.buf = nil
-	}
-}
-
-func (u *upload) sentOr(fallback time.Time) time.Time {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	if u.sent.IsZero() {
-		return fallback
-	}
-	return u.sent
-}
-
 // exchange makes one request. It never repeats it: a request has no GetBody,
 // without which net/http cannot either.
 func (c *client) exchange(ctx context.Context, k call) {
@@ -70,17 +36,14 @@ func (c *client) exchange(ctx context.Context, k call) {
 	stopWaiting := after(k.timeout, func() { cancel(errNoFirstToken) })
 	defer stopWaiting()
 
-	u := &upload{}
-	u.buf, _ = bodies.Get().(*[]byte)
-	*u.buf = c.form.fill((*u.buf)[:0], k.prompt, k.maxTokens)
-	u.reader.Reset(*u.buf)
-	req := c.request(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteRequest: u.wrote}), http.MethodPost, c.endpoint)
-	req.Body, req.ContentLength = io.NopCloser(&u.reader), u.reader.Size()
+	u := &upload{fill: func(dst []byte) []byte { return c.form.fill(dst, k.prompt, k.maxTokens) }}
+	req := u.attach(c.request(ctx, http.MethodPost, c.endpoint))
 
 	r := newReply()
 	resp, err := c.transport.RoundTrip(req)
+	u.connected()
 	if err == nil {
-		defer resp.Body.Close() //nolint:errcheck // Only read.
+		defer resp.Body.Close()
 		err = r.read(resp, k.maxTokens, func(first bool) {
 			if first {
 				stopWaiting()

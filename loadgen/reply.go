@@ -135,7 +135,7 @@ func (r *reply) ended(err error, header http.Header, stray []byte) error {
 	switch {
 	case errors.Is(err, errEventTooLarge):
 		r.verdict = r.failure(record.ReasonBadStream, err.Error())
-	case err != io.EOF:
+	case !errors.Is(err, io.EOF):
 		return err
 	case r.finished:
 		r.verdict = r.complete()

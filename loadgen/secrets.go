@@ -13,8 +13,9 @@ import (
 const (
 	maxMessageRunes = 240
 	// minSecretBytes spares values such as "1" or "high", whose removal would
-	// garble every message. It does not apply to the API key or a password.
+	// garble every message. Shorter keys and passwords are placeholders such as "x".
 	minSecretBytes = 6
+	minKeyBytes    = 3
 )
 
 // scrubber makes a server's words fit to store: servers echo credentials in errors.
@@ -22,7 +23,7 @@ type scrubber struct{ secrets []string }
 
 func newScrubber(c Config, urls []*url.URL) scrubber {
 	var s scrubber
-	s.add(c.APIKey, 1)
+	s.add(c.APIKey, minKeyBytes)
 	for _, values := range c.Header {
 		for _, v := range values {
 			s.add(v, minSecretBytes)
@@ -37,7 +38,7 @@ func newScrubber(c Config, urls []*url.URL) scrubber {
 	for _, u := range urls {
 		if u.User != nil {
 			password, _ := u.User.Password()
-			s.add(password, 1)
+			s.add(password, minKeyBytes)
 			s.add(u.User.Username(), minSecretBytes)
 			s.add(basicCredential(u.User), 1)
 		}

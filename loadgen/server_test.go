@@ -240,7 +240,7 @@ func recorded(t testing.TB, name string) *http.Response {
 func recordedPage(t testing.TB, name string) string {
 	t.Helper()
 	resp := recorded(t, name)
-	defer resp.Body.Close() //nolint:errcheck // Only read.
+	defer resp.Body.Close()
 	page, err := io.ReadAll(resp.Body)
 	if err != nil {
 		t.Fatal(err)

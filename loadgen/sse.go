@@ -2,6 +2,7 @@ package loadgen
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"sync"
@@ -63,7 +64,7 @@ func (r *eventReader) next() (event, error) {
 	for {
 		line, err := r.line()
 		if err != nil || len(line) == 0 {
-			if hasData && (err == nil || err == io.EOF) {
+			if hasData && (err == nil || errors.Is(err, io.EOF)) {
 				return event{r.data, isError}, nil
 			}
 			if err != nil {
@@ -108,7 +109,7 @@ func (r *eventReader) line() ([]byte, error) {
 			n += r.searched
 			r.afterCR = unread[n] == '\r'
 			r.start += n + 1
-		case r.err == io.EOF && len(unread) > 0:
+		case errors.Is(r.err, io.EOF) && len(unread) > 0:
 			n, r.start = len(unread), r.end
 		case r.err != nil:
 			return nil, r.err

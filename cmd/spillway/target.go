@@ -113,16 +113,6 @@ func (a *app) calibrate(ctx context.Context, t *target, s *scenarios.Scenario) (
 	return runs, loadError(err)
 }
 
-// measure runs a scenario into memory, with a progress line.
-func (a *app) measure(ctx context.Context, s *scenarios.Scenario, cfg loadgen.Config) (*record.Run, error) {
-	defer a.showProgress(&cfg)()
-	run, err := loadgen.Collect(ctx, s, cfg)
-	if run != nil {
-		run.Command = a.commandLine()
-	}
-	return run, loadError(err)
-}
-
 // showProgress gives cfg a progress line, and returns what clears it.
 func (a *app) showProgress(cfg *loadgen.Config) (done func()) {
 	line := a.progress()

@@ -1,0 +1,87 @@
+package loadgen
+
+import (
+	"bytes"
+	"io"
+	"net/http"
+	"net/http/httptrace"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// maxUnconnectedBytes bounds the bodies that wait for a connection. Beyond it a
+// body is only measured, and made again once it can be sent.
+const maxUnconnectedBytes = 16 << 20
+
+var (
+	bodies           = sync.Pool{New: func() any { return new([]byte) }}
+	unconnectedBytes atomic.Int64
+)
+
+// upload owns a request's body until it has been written. Letting go of it
+// then is what keeps an open stream small, however long its prompt.
+type upload struct {
+	fill    func([]byte) []byte // must give the same bytes each time
+	counted atomic.Int64        // its part of unconnectedBytes
+
+	mu     sync.Mutex
+	buf    *[]byte
+	reader bytes.Reader
+	sent   time.Time
+}
+
+// attach gives req its body. The caller must call connected after the round trip.
+func (u *upload) attach(req *http.Request) *http.Request {
+	u.build()
+	size := u.reader.Size()
+	u.counted.Store(size)
+	if unconnectedBytes.Add(size) > maxUnconnectedBytes {
+		u.connected()
+		u.drop()
+	}
+	// net/http knows this kind of body, and sends it in one write with the headers.
+	req.Body, req.ContentLength = io.NopCloser(&u.reader), size
+	return req.WithContext(httptrace.WithClientTrace(req.Context(), &httptrace.ClientTrace{GotConn: u.gotConn, WroteRequest: u.wrote}))
+}
+
+func (u *upload) build() {
+	u.buf, _ = bodies.Get().(*[]byte)
+	*u.buf = u.fill((*u.buf)[:0])
+	u.reader.Reset(*u.buf)
+}
+
+func (u *upload) drop() {
+	u.reader.Reset(nil)
+	bodies.Put(u.buf)
+	u.buf = nil
+}
+
+func (u *upload) connected() { unconnectedBytes.Add(-u.counted.Swap(0)) }
+
+func (u *upload) gotConn(httptrace.GotConnInfo) {
+	u.connected()
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if u.buf == nil {
+		u.build()
+	}
+}
+
+func (u *upload) wrote(info httptrace.WroteRequestInfo) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if info.Err == nil && u.buf != nil {
+		u.sent = time.Now()
+		u.drop()
+	}
+}
+
+func (u *upload) sentOr(fallback time.Time) time.Time {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if u.sent.IsZero() {
+		return fallback
+	}
+	return u.sent
+}
