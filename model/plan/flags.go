@@ -77,6 +77,7 @@ func (f *findings) sets() []string {
 		{"router.refill_per_s", from.Router.RefillPerS, to.Router.RefillPerS},
 		{"router.queue_size", from.Router.QueueSize, to.Router.QueueSize},
 		{"router.queue_timeout", from.Router.QueueTimeout, to.Router.QueueTimeout},
+		{"router.retry_after", from.Router.RetryAfter, to.Router.RetryAfter},
 		{"hicache.size_gb", from.HiCache.SizeGB, to.HiCache.SizeGB},
 		{"hicache.ratio", from.HiCache.Ratio, to.HiCache.Ratio},
 		{"hicache.tokens", from.HiCache.Tokens, to.HiCache.Tokens},

@@ -1,7 +1,9 @@
 package plan
 
 import (
+	"cmp"
 	"math"
+	"time"
 
 	"github.com/spillway-llm/spillway/model"
 )
@@ -14,6 +16,9 @@ const (
 	queuedTokens   limiter = "max_queued_tokens"
 	routerCap      limiter = "router.max_concurrent_requests"
 )
+
+// smgRetryAfter is the wait that the advised router asks of the clients it rejects.
+const smgRetryAfter = 2 * time.Second
 
 // limiterOf picks the request limit that the deployment really enforces.
 func limiterOf(d *model.Deployment) limiter {
@@ -46,7 +51,10 @@ func (l limiter) with(d *model.Deployment, n int) *model.Deployment {
 	case queuedTokens:
 		c.MaxQueuedTokens = n
 	case routerCap:
-		c.Router = model.Router{Policy: d.Router.Policy, MaxConcurrentRequests: n}
+		c.Router = model.Router{Policy: d.Router.Policy, RetryAfter: d.Router.RetryAfter, MaxConcurrentRequests: n}
+		if n > 0 && d.Scheduler() == model.SGLang {
+			c.Router.RetryAfter = cmp.Or(d.Router.RetryAfter, smgRetryAfter)
+		}
 	default:
 		c.MaxQueuedRequests = n
 	}

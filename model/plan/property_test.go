@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"maps"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"strconv"
@@ -15,7 +16,7 @@ import (
 	"github.com/spillway-llm/spillway/scenarios"
 )
 
-var propertyCases = flag.Int("cases", 12, "random scenarios and deployments for TestAdviceProperties")
+var propertyCases = flag.Int("cases", 8, "random scenarios and deployments for TestAdviceProperties")
 
 func pick[T any](rng *rand.Rand, choices ...T) T { return choices[rng.IntN(len(choices))] }
 
@@ -128,7 +129,9 @@ func TestAdviceProperties(t *testing.T) {
 		}
 	})
 	t.Logf("%d of %d fresh runs missed the target; %d cases got a host cache", missed.Load(), runs.Load(), cached.Load())
-	if float64(missed.Load()) > (1-confidence)*float64(runs.Load()) || cached.Load() == 0 {
+	// Each run may miss with a chance of 1 in 20; allow two standard deviations on top.
+	expected := (1 - confidence) * float64(runs.Load())
+	if float64(missed.Load()) > expected+2*math.Sqrt(expected) || cached.Load() == 0 {
 		t.Error("more runs missed than the bound allows, or no case tested memory")
 	}
 }

@@ -1,0 +1,118 @@
+package plan
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"testing"
+
+	"github.com/spillway-llm/spillway/model"
+	"github.com/spillway-llm/spillway/model/record"
+	"github.com/spillway-llm/spillway/scenarios"
+)
+
+// Each benchmark runs at its stated size and at ten times that, to show that cost grows in proportion.
+
+const longPrompts = `
+streams:
+  - arrivals: {type: poisson, rate: 0.7, count: 1}
+    prompt_tokens: {dist: uniform, min: 8000, max: 15000}
+    output_tokens: 192
+`
+
+func reportRate(b *testing.B, requests int) {
+	b.ReportMetric(float64(requests)*float64(b.N)/b.Elapsed().Seconds(), "requests/s")
+}
+
+// BenchmarkLongPrompts runs on one goroutine, near capacity, with decode costs and a KV pool that fills.
+func BenchmarkLongPrompts(b *testing.B) {
+	for _, n := range []int{100_000, 1_000_000, 10_000_000} {
+		b.Run(strconv.Itoa(n), func(b *testing.B) {
+			s, d := load(b, longPrompts, "colocated", fmt.Sprint("streams.0.arrivals.count=", n),
+				"prefill.tokens_per_s=12000", "decode.step=15ms", "decode.per_request=200us", "decode.per_1k_tokens=20us")
+			var peak uint64
+			watchHeap := func(r *record.Request) {
+				if (r.Seq+1)%(n/10) == 0 {
+					var m runtime.MemStats
+					runtime.ReadMemStats(&m)
+					peak = max(peak, m.HeapInuse)
+				}
+			}
+			runtime.GC()
+			for b.Loop() {
+				result, err := model.Simulate(s, d, model.Trial{Seed: 1, Record: watchHeap})
+				if err != nil || result.KVWait == 0 {
+					b.Fatalf("the KV pool never filled, or: %v", err)
+				}
+			}
+			reportRate(b, n)
+			b.ReportMetric(float64(peak)/1e6, "heap-MB")
+		})
+	}
+}
+
+// mooncake runs a benchmark on the Mooncake hour and on ten such hours, if DATA names the folder that has it.
+func mooncake(b *testing.B, run func(b *testing.B, s *scenarios.Scenario, d *model.Deployment)) {
+	paths, _ := filepath.Glob(filepath.Join(os.Getenv("DATA"), "mooncake", "conversation_trace.jsonl*"))
+	if len(paths) == 0 {
+		b.Skip("set DATA to a folder that holds mooncake/conversation_trace.jsonl")
+	}
+	_, d := load(b, "burst", "colocated", "prefill.tokens_per_s=50000", "decode.step=15ms", "max_queued_requests=0",
+		"kv.device_tokens=1M", "hicache.tokens=10M", "hicache.load_tokens_per_s=500k")
+	hour, err := scenarios.Load("burst", "streams=[{trace: {path: "+strconv.Quote(paths[0])+"}}]")
+	if err != nil {
+		b.Fatal(err)
+	}
+	b.Run("1h", func(b *testing.B) { run(b, hour, d) })
+	b.Run("10h", func(b *testing.B) { run(b, hour.Sustained(float64(hour.Size())/3600, 10*hour.Size()), d) })
+}
+
+func BenchmarkMooncakePredict(b *testing.B) {
+	mooncake(b, func(b *testing.B, s *scenarios.Scenario, d *model.Deployment) {
+		for b.Loop() {
+			result, err := model.Simulate(s, d, model.Trial{Seed: 1})
+			if err != nil || result.HostHitTokens == 0 {
+				b.Fatalf("the host tier was not used, or: %v", err)
+			}
+		}
+		reportRate(b, s.Size())
+	})
+}
+
+func BenchmarkMooncakeCurve(b *testing.B) {
+	mooncake(b, func(b *testing.B, s *scenarios.Scenario, d *model.Deployment) {
+		for b.Loop() {
+			if _, err := HitRates(b.Context(), s, d, nil); err != nil {
+				b.Fatal(err)
+			}
+		}
+		reportRate(b, s.Size())
+	})
+}
+
+func BenchmarkSweepBurst(b *testing.B) {
+	s, d := load(b, "burst", "colocated")
+	for _, points := range []int{1000, 10_000} {
+		grid := axes(b, "max_queued_requests=1..100", fmt.Sprintf("prefill.tokens_per_s=1000..%d:100", 900+points))
+		b.Run(strconv.Itoa(points), func(b *testing.B) {
+			for b.Loop() {
+				if sweep, err := RunSweep(b.Context(), s, d, grid, SweepOptions{}); err != nil || len(sweep.Points) != points {
+					b.Fatalf("the grid has the wrong size, or: %v", err)
+				}
+			}
+		})
+	}
+}
+
+func BenchmarkPlanAgents(b *testing.B) {
+	for _, duration := range []string{"2h", "20h"} {
+		s, d := load(b, "agents", "colocated", "streams.*.arrivals.duration="+duration)
+		b.Run(duration, func(b *testing.B) {
+			for b.Loop() {
+				advise(b, s, d)
+			}
+		})
+	}
+}
