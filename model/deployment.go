@@ -24,8 +24,8 @@ type Deployment struct {
 	Engine      string `key:"engine" enum:"sglang,vllm,llama.cpp,generic" doc:"Whose scheduler and flags apply. Default: sglang."`
 	Mode        string `key:"mode" enum:"colocated,pd" doc:"pd runs prefill and decode on separate servers."`
 	Model       string `key:"model" doc:"A preset, or the path of a Hugging Face config.json. It gives the KV bytes per token."`
-	TP          int    `key:"tp" min:"0" max:"1024" doc:"Tensor parallel size, as in --tp-size."`
-	DP          int    `key:"dp" min:"0" max:"1024" doc:"Data parallel ranks in one server. Each has its own queue and cache."`
+	TP          int    `key:"tp" aka:"tp_size" min:"0" max:"1024" doc:"Tensor parallel size, as in --tp-size."`
+	DP          int    `key:"dp" aka:"dp_size" min:"0" max:"1024" doc:"Data parallel ranks in one server. Each has its own queue and cache."`
 	DPAttention bool   `key:"dp_attention" doc:"The DP ranks share the tp GPUs, as with --enable-dp-attention."`
 	Replicas    int    `key:"replicas" min:"0" max:"1024" doc:"Servers behind the router; prefill servers in pd mode."`
 
@@ -36,9 +36,9 @@ type Deployment struct {
 
 	Overlap            bool          `key:"overlap" doc:"The next batch is built while one runs, as SGLang does unless told not to."`
 	SchedulePolicy     string        `key:"schedule_policy" enum:"fcfs,lpm" doc:"Order of the queue."`
-	MaxQueuedRequests  int           `key:"max_queued_requests" min:"0" doc:"Waiting requests per DP rank. On vLLM: waiting plus running, per server."`
-	MaxQueuedTokens    int           `key:"max_queued_tokens" unit:"tokens" min:"0" doc:"vLLM only: prompt tokens awaiting prefill, per server."`
-	MaxRunningRequests int           `key:"max_running_requests" min:"0" doc:"Running slots per DP rank."`
+	MaxQueuedRequests  int           `key:"max_queued_requests" aka:"max_num_queued_reqs" min:"0" doc:"Waiting requests per DP rank. On vLLM: waiting plus running, per server."`
+	MaxQueuedTokens    int           `key:"max_queued_tokens" aka:"max_num_queued_tokens" unit:"tokens" min:"0" doc:"vLLM only: prompt tokens awaiting prefill, per server."`
+	MaxRunningRequests int           `key:"max_running_requests" aka:"max_num_seqs" min:"0" doc:"Running slots per DP rank."`
 	WaitingTimeout     time.Duration `key:"waiting_timeout" doc:"A request that has queued this long is rejected."`
 	AbortPoll          time.Duration `key:"abort_poll" doc:"How often the server looks whether a waiting client has hung up."`
 
@@ -63,7 +63,7 @@ type Prefill struct {
 	TokensPerS      float64       `key:"tokens_per_s" unit:"rate" min:"0" doc:"New tokens a second at short context, per DP rank."`
 	Overhead        time.Duration `key:"overhead" doc:"Fixed time of each pass."`
 	AttentionTokens int           `key:"attention_tokens" unit:"tokens" min:"0" doc:"Context length at which attention doubles the cost of a new token."`
-	ChunkTokens     int           `key:"chunk_tokens" unit:"tokens" min:"0" doc:"New tokens in one pass. Default: 8192."`
+	ChunkTokens     int           `key:"chunk_tokens" aka:"chunked_prefill_size" unit:"tokens" min:"0" doc:"New tokens in one pass. Default: 8192."`
 	MaxRequests     int           `key:"max_requests" min:"0" doc:"Requests in one pass."`
 }
 
@@ -87,7 +87,7 @@ type Transfer struct {
 // KV describes the GPU's pool and the size of a token in it.
 type KV struct {
 	DeviceTokens  int      `key:"device_tokens" unit:"tokens" min:"0" doc:"Pool size: max_total_num_tokens in SGLang's log."`
-	PageTokens    int      `key:"page_tokens" unit:"tokens" min:"0" doc:"Cache hits are whole pages."`
+	PageTokens    int      `key:"page_tokens" aka:"page_size" unit:"tokens" min:"0" doc:"Cache hits are whole pages."`
 	OutputReserve *float64 `key:"output_reserve" unit:"share" doc:"Share of running requests' future output that admission keeps free. Default: the engine's own rule."`
 	NoPrefixCache bool     `key:"no_prefix_cache" doc:"Prefix caching is turned off."`
 	Dtype         string   `key:"dtype" enum:"bf16,fp16,fp8" doc:"Type of the KV cache. Default: the model's."`
@@ -105,7 +105,7 @@ type Host struct {
 // HiCache is the host tier. Any size turns it on; Tokens wins over SizeGB, and
 // SizeGB over Ratio.
 type HiCache struct {
-	SizeGB         float64 `key:"size_gb" unit:"gb" min:"0" doc:"Per rank, as in --hicache-size."`
+	SizeGB         float64 `key:"size_gb" aka:"hicache_size" unit:"gb" min:"0" doc:"Per rank, as in --hicache-size."`
 	Ratio          float64 `key:"ratio" min:"0" doc:"Host tokens over device tokens, as in --hicache-ratio."`
 	Tokens         int     `key:"tokens" unit:"tokens" min:"0" doc:"The size in tokens, where no size or ratio is given."`
 	WritePolicy    string  `key:"write_policy" enum:"write_through,write_through_selective,write_back" doc:"When the host gets its copy."`
@@ -119,6 +119,7 @@ type Router struct {
 	RefillPerS            float64       `key:"refill_per_s" unit:"rate" min:"0" doc:"Places that the token bucket adds each second beyond the cap."`
 	QueueSize             int           `key:"queue_size" min:"0" doc:"Requests that may wait for a place."`
 	QueueTimeout          time.Duration `key:"queue_timeout" doc:"How long they may wait."`
+	RetryAfter            time.Duration `key:"retry_after" doc:"The Retry-After that its rejections carry."`
 }
 
 // FitInfo is what a fit knows about itself. Errors are standard deviations, as
@@ -133,6 +134,7 @@ type FitInfo struct {
 	RunDrift     float64       `key:"run_drift" unit:"share" doc:"How much the server's speed differs between runs."`
 	Drift        float64       `key:"drift" unit:"share" doc:"How much its speed wanders within a run."`
 	DriftPeriod  time.Duration `key:"drift_period" doc:"How long one such speed lasts."`
+	TailError    time.Duration `key:"tail_error" doc:"How far a replay typically missed a run's p99 TTFT."`
 
 	MinPromptTokens int `key:"min_prompt_tokens" unit:"tokens" min:"0" doc:"Shortest prompt measured."`
 	MaxPromptTokens int `key:"max_prompt_tokens" unit:"tokens" min:"0" doc:"Longest prompt measured."`

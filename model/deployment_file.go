@@ -28,6 +28,9 @@ func LoadDeployment(path string, sets ...string) (*Deployment, error) {
 	if d.given, err = config.Decode(path, data, sets, d); err != nil {
 		return nil, err
 	}
+	if len(d.given) == 0 {
+		return nil, fmt.Errorf("%s: the deployment has no keys: give at least prefill.tokens_per_s", path)
+	}
 	return d, nil
 }
 
@@ -60,9 +63,6 @@ func (d *Deployment) MarshalJSON() ([]byte, error) { return config.JSON(d), nil 
 
 // Check reports each rule between keys that d breaks.
 func (d *Deployment) Check(problem func(path, msg string)) {
-	if d.Version < 0 || d.Version > DeploymentVersion {
-		problem("version", fmt.Sprintf("this is deployment format %d, and this build reads up to %d: upgrade spillway", d.Version, DeploymentVersion))
-	}
 	if ranks := max(d.Replicas, d.Decode.Replicas, 1) * max(d.DP, 1); ranks > maxRanks {
 		problem("replicas", fmt.Sprintf("replicas x dp is %d, above the limit of %d: model a share of the fleet with a share of the load", ranks, maxRanks))
 	}

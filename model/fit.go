@@ -48,12 +48,16 @@ func Fit(runs []*record.Run, known *Deployment) (*Fitted, error) {
 	sized := f.shape.shares && f.shape.hitsReported && f.fitCache(&s.best, f.open)
 	s.best.free[termHostLoad] = f.open(termKeys[termHostLoad]) && s.best.config().HostTokens > 0 && f.shape.shares
 	s.improve(&s.best, fullRounds)
+	considered := s.best.free
 	s.prune()
 	f.best = s.best
 	f.improve(&f.best, min(max(finalBudget/f.size, quickRounds), fullRounds))
 	f.polish(&f.best, min(polishBudget/f.size, 400))
 
-	sure := f.spreadOf(&f.best)
+	// A cost that was dropped may still be real, and that doubt belongs in the others' intervals.
+	doubted := f.best
+	doubted.free = considered
+	sure := f.spreadOf(&doubted)
 	out := &Fitted{Deployment: f.best.d.Clone()}
 	f.writeCosts(out, &sure)
 	f.writeStructure(out)
@@ -131,7 +135,7 @@ func beginFit(runs []*record.Run, known *Deployment) (*fitting, error) {
 		f.best.d.AbortPoll = sglangAbortPoll
 	}
 	shown := map[term]bool{
-		termLatency: true, termPass: true, termToken: true, termAttention: !f.shape.oneLength(),
+		termLatency: true, termPass: !f.shape.oneSize(), termToken: true, termAttention: !f.shape.oneLength(),
 		termStep: f.shape.showsDecode(), termStepToken: f.shape.showsDecode(), termStepRequest: f.shape.showsDecode() && f.shape.peakRunning > 1,
 	}
 	for t, key := range termKeys {

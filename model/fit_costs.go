@@ -143,6 +143,17 @@ func (p *problem) jacobian(c *candidate, residuals []float64, scales *[termCount
 	return jt
 }
 
+// smoothness is a weight for residual i. A slope far beyond proportional comes from a
+// request hopping to another batch, and says nothing of which way to go.
+func smoothness(jt *mat.Dense, i int) float64 {
+	const plausible = 3
+	var steepest float64
+	for j := range jt.RawMatrix().Rows {
+		steepest = max(steepest, math.Abs(jt.At(j, i))/plausible)
+	}
+	return 1 / (1 + steepest*steepest*steepest*steepest)
+}
+
 // improve lowers c's loss by Gauss-Newton steps that keep the costs non-negative.
 func (p *problem) improve(c *candidate, rounds int) {
 	residuals := p.residuals(c)
@@ -185,7 +196,7 @@ func gaussNewton(jt *mat.Dense, residuals []float64, c *candidate, scales *[term
 	terms := c.freeTerms()
 	weighted := make([]float64, len(residuals))
 	for i, r := range residuals {
-		root := 1 / math.Sqrt(math.Sqrt(r*r+lossScale*lossScale))
+		root := math.Sqrt(smoothness(jt, i) / math.Hypot(r, lossScale))
 		weighted[i] = root * r
 		for j := range terms {
 			jt.RawRowView(j)[i] *= root

@@ -9,7 +9,8 @@ import (
 )
 
 const (
-	// Requests sent this close together may reach the server in any order.
+	// Requests sent this close together may reach the server in any order. So may
+	// those whose gap is under a hundredth of their TTFT.
 	togetherWithin = 20 * time.Millisecond
 	// First tokens this close together came from one pass.
 	samePassWithin = 2 * time.Millisecond
@@ -98,7 +99,7 @@ func (ev *evidence) orderAsServed() {
 	}
 	for i := range ev.obs {
 		o := ev.obs[i]
-		if i > 0 && o.sent-ev.obs[i-1].sent > togetherWithin || o.sent >= firstAnswer {
+		if i > 0 && o.sent-ev.obs[i-1].sent > max(togetherWithin, o.TTFT/100) || o.sent >= firstAnswer {
 			flush()
 		}
 		if o.ok() {
@@ -137,6 +138,10 @@ func (ev *evidence) setAnchors() {
 		}
 		if nEnd > 0 && ends[nEnd-1] > last && (closed || nEnd == nSent) {
 			o.anchor, o.nth, o.gap = afterEnd, nEnd-1, o.sent-ends[nEnd-1]
+		}
+		// A table may hold only a sample of a closed loop, whose gaps were not idle time.
+		if clients := ev.run.Concurrency; clients > 1 && i >= clients && len(ends) == len(ev.obs) && ev.run.Kind == record.Imported {
+			o.anchor, o.nth, o.gap = afterEnd, i-clients, min(max(o.sent-ends[i-clients], 0), samePassWithin)
 		}
 		last = o.sent
 		if o.ok() {

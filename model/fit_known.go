@@ -52,8 +52,8 @@ func settled(known *Deployment, server record.Server) (d *Deployment, open func(
 	if server.Overlap != nil && !known.Given("overlap") {
 		d.Overlap, fixed["overlap"] = d.Overlap || *server.Overlap, true
 	}
-	if server.Engine == SGLang && server.ChunkTokens != 0 { // it showed its settings, so it would have named a host tier
-		fixed["hicache.tokens"] = !server.HiCache
+	if server.Engine == SGLang && server.ChunkTokens != 0 { // it showed its settings, so these need no search
+		fixed["hicache.tokens"], fixed["prefill.max_requests"] = !server.HiCache, true
 	}
 	if server.HiCache && d.HiCache.SizeGB+d.HiCache.Ratio == 0 && d.HiCache.Tokens == 0 {
 		oneOf(&d.HiCache.WritePolicy, server.HiCacheWritePolicy, "write_through", "write_through_selective", "write_back")

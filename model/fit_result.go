@@ -106,9 +106,20 @@ func (f *fitting) writeInfo(d *Deployment, sure *spread) {
 	if d.Fit.Drift > 0 {
 		d.Fit.DriftPeriod = sure.period
 	}
-	f.each(&f.best, true, func(_ *evidence, _ *shadowing, load engine.Load) {
+	var misses []float64
+	f.each(&f.best, true, func(ev *evidence, s *shadowing, load engine.Load) {
+		var measured, replayed []time.Duration
+		for i := range ev.obs {
+			if o, sh := &ev.obs[i], &s.shadows[i]; o.ok() && o.firstAt() <= ev.cut {
+				measured, replayed = append(measured, o.TTFT), append(replayed, sh.first-sh.sent)
+			}
+		}
+		misses = append(misses, math.Abs(record.NewStats(measured).P99-record.NewStats(replayed).P99))
 		d.Fit.MaxRunning, d.Fit.MaxKVTokens = max(d.Fit.MaxRunning, load.PeakRunning), max(d.Fit.MaxKVTokens, load.PeakUsedTokens)
 	})
+	const sigmaPerMedian = 1.4826 // of the size of a normal error
+	slices.Sort(misses)
+	d.Fit.TailError = time.Duration(significant(sigmaPerMedian*quantile(misses, 0.5), 2) * 1e9).Round(100 * time.Microsecond)
 }
 
 // compare predicts each run freely from the fitted deployment, as `predict` would.

@@ -15,6 +15,7 @@ type shape struct {
 	prompt, newTokens    float64 // means
 	context              float64 // mean context of a new token
 	running              float64 // a typical decode batch, per rank
+	leastNew, mostNew    float64
 	shortest, longest    int
 	peakRunning, peakKV  int       // per rank
 	rates, tokenTimes    []float64 // sorted: new tokens over TTFT, and time per output token
@@ -24,7 +25,7 @@ type shape struct {
 }
 
 func shapeOf(all []evidence, ranks int) *shape {
-	s := &shape{shortest: math.MaxInt}
+	s := &shape{shortest: math.MaxInt, leastNew: math.Inf(1)}
 	for i := range all {
 		ev, seen := &all[i], map[uint64]bool{}
 		running, kv := ev.peaks()
@@ -63,6 +64,7 @@ func (s *shape) add(o *observation) {
 	s.newTokens += fresh
 	s.context += fresh * (float64(cached) + fresh/2)
 	s.shortest, s.longest = min(s.shortest, o.PromptTokens), max(s.longest, o.PromptTokens)
+	s.leastNew, s.mostNew = min(s.leastNew, fresh), max(s.mostNew, fresh)
 	s.hitsReported = s.hitsReported || o.CachedTokens >= 0
 	s.hitTokens += cached
 	s.rates = append(s.rates, fresh/o.TTFT.Seconds())
@@ -73,6 +75,9 @@ func (s *shape) add(o *observation) {
 
 // oneLength reports whether the prompts are too alike to show how cost grows with length.
 func (s *shape) oneLength() bool { return 2*s.longest < 3*s.shortest }
+
+// oneSize is the same for the tokens computed, whose spread tells overhead from rate.
+func (s *shape) oneSize() bool { return 2*s.mostNew < 3*s.leastNew }
 
 // showsDecode is false when replies were single tokens, or came all at once.
 func (s *shape) showsDecode() bool {

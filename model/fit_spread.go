@@ -66,7 +66,7 @@ func (p *problem) spreadOf(c *candidate) (s spread) {
 	cov := sandwich(p.jacobian(c, residuals, &scales, 0.02), residuals, blocks)
 	prefill, decode := mat.NewVecDense(len(terms), nil), mat.NewVecDense(len(terms), nil)
 	for i, t := range terms {
-		s.terms[t] = max(scales[t]*math.Sqrt(cov.At(i, i)), c.costs[t]*speedError)
+		s.terms[t] = math.Hypot(scales[t]*deviation(cov.At(i, i)), c.costs[t]*speedError)
 		switch t {
 		case termPass, termToken, termAttention:
 			prefill.SetVec(i, 1)
@@ -75,10 +75,13 @@ func (p *problem) spreadOf(c *candidate) (s spread) {
 		default:
 		}
 	}
-	s.prefill = max(s.prefill, math.Sqrt(mat.Inner(prefill, cov, prefill)))
-	s.decode = max(s.decode, math.Sqrt(mat.Inner(decode, cov, decode)))
+	s.prefill = max(s.prefill, deviation(mat.Inner(prefill, cov, prefill)))
+	s.decode = max(s.decode, deviation(mat.Inner(decode, cov, decode)))
 	return s
 }
+
+// deviation is the root of a variance that rounding may have left just below zero.
+func deviation(variance float64) float64 { return math.Sqrt(math.Abs(variance)) }
 
 // widening makes a normal interval as wide as Student's for that many degrees of freedom.
 func widening(freedom int) float64 {
@@ -93,9 +96,9 @@ func sandwich(jt *mat.Dense, residuals []float64, blocks []block) *mat.Dense {
 	for _, b := range blocks {
 		score := mat.NewVecDense(n, nil)
 		for i := b.from; i < b.to; i++ {
-			root := math.Sqrt(residuals[i]*residuals[i] + lossScale*lossScale)
-			score.AddScaledVec(score, residuals[i]/root, jt.ColView(i))
-			bread.SymRankOne(bread, lossScale*lossScale/(root*root*root), jt.ColView(i))
+			root, weight := math.Hypot(residuals[i], lossScale), smoothness(jt, i)
+			score.AddScaledVec(score, weight*residuals[i]/root, jt.ColView(i))
+			bread.SymRankOne(bread, weight*lossScale*lossScale/(root*root*root), jt.ColView(i))
 		}
 		meat.SymRankOne(meat, 1, score)
 	}

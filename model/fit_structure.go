@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"time"
@@ -12,6 +13,11 @@ import (
 const (
 	quickRounds = 3
 	fullRounds  = 25
+)
+
+const (
+	finalists  = 4    // of many candidates, those that get a second look
+	chanceLoss = 5e-5 // what one request landing in another batch can be worth
 )
 
 // setting is one value that a key might have.
@@ -98,13 +104,21 @@ func (s *search) choose(key string, rounds int, settings ...setting) bool {
 			s.improve(&trials[i], rounds)
 		}
 	})
+	if rounds >= quickRounds && len(trials) > 2*finalists {
+		ranked := make([]*candidate, len(trials))
+		for i := range trials {
+			ranked[i] = &trials[i]
+		}
+		slices.SortStableFunc(ranked, func(a, b *candidate) int { return cmp.Compare(a.loss, b.loss) })
+		parallel.For(finalists, func(i int) { s.improve(ranked[i], 2*rounds) })
+	}
 	pick := s.best
 	for _, c := range trials[1:] {
 		if c.loss < pick.loss {
 			pick = c
 		}
 	}
-	if trials[0].loss*(1-s.margin()) <= pick.loss+exactLoss {
+	if trials[0].loss*(1-s.margin()) <= pick.loss+chanceLoss {
 		pick = trials[0]
 	}
 	changed := !pick.sameStructure(&s.best)
@@ -135,17 +149,10 @@ func (s *search) sweep() (changed bool) {
 	try := func(key string, rounds int, settings []setting) {
 		changed = s.choose(key, rounds, settings...) || changed
 	}
-	try("prefill.chunk_tokens", quickRounds, over(func(c *candidate, n int) {
-		// The overhead of the old passes is spread over their tokens, to start near the same speed.
-		if c.d.Prefill.ChunkTokens != n && c.free[termPass] && c.free[termToken] {
-			c.costs[termToken] += c.costs[termPass] / min(float64(c.config().ChunkTokens), sh.newTokens)
-			c.costs[termPass] = 0
-		}
-		c.d.Prefill.ChunkTokens = n
-	}, 0, 64, 256, 512, 1024, 2048, 4096, 16384))
+	try("prefill.chunk_tokens", quickRounds, s.passSettings())
 	try("engine", quickRounds, over(func(c *candidate, name string) { c.d.Engine = name }, "", Generic))
 	try("prefill.max_requests", quickRounds, over(func(c *candidate, n int) { c.d.Prefill.MaxRequests = n }, 0, 1))
-	if s.best.d.Engine != LlamaCpp {
+	if s.overlapOpen() && !s.open("prefill.chunk_tokens") {
 		try("overlap", quickRounds, over(func(c *candidate, on bool) { c.d.Overlap = on }, false, true))
 	}
 	if sh.showsDecode() {
@@ -179,6 +186,30 @@ func (s *search) sweep() (changed bool) {
 	return changed
 }
 
+func (s *search) overlapOpen() bool { return s.open("overlap") && s.best.d.Engine != LlamaCpp }
+
+// passSettings tries chunk size and overlap together, as both say how long an arrival
+// waits for passes already fixed, and a wrong one of them hides the other.
+func (s *search) passSettings() (settings []setting) {
+	overlaps := []bool{s.best.d.Overlap}
+	if s.overlapOpen() {
+		overlaps = []bool{false, true}
+	}
+	for _, chunk := range []int{0, 64, 256, 512, 1024, 2048, 4096, 16384} {
+		for _, overlap := range overlaps {
+			settings = append(settings, func(c *candidate) {
+				// The old passes' overhead is spread over their tokens, to start near the same speed.
+				if c.d.Prefill.ChunkTokens != chunk && c.free[termPass] && c.free[termToken] {
+					c.costs[termToken] += c.costs[termPass] / min(float64(c.config().ChunkTokens), s.shape.newTokens)
+					c.costs[termPass] = 0
+				}
+				c.d.Prefill.ChunkTokens, c.d.Overlap = chunk, overlap
+			})
+		}
+	}
+	return settings
+}
+
 var outputReserves = []*float64{nil, new(0.0), new(0.1), new(0.2), new(0.35), new(0.5), new(0.7), new(1.0)}
 
 // prune drops each cost that the others can stand in for, so that no value is
@@ -191,6 +222,13 @@ func (s *search) prune() {
 		without := s.best
 		without.free[t], without.costs[t] = false, 0
 		if s.best.costs[t] > 0 {
+			main, scales := termToken, s.scales(&s.best)
+			if t >= termStep {
+				main = termStep
+			}
+			if t >= termPass && t != termHostLoad { // the main cost takes over its part
+				without.costs[main] += s.best.costs[t] / scales[t] * scales[main]
+			}
 			s.improve(&without, quickRounds)
 		}
 		if without.loss <= s.best.loss*(1+s.margin()/3)+exactLoss {

@@ -93,6 +93,10 @@ func Predict(s *scenarios.Scenario, d *Deployment, o PredictOptions) (*Predictio
 		RejectedRate: interval(results, func(s *record.Summary) float64 { return s.RejectedRate }),
 		HitRate:      interval(results, func(s *record.Summary) float64 { return s.HitRate }),
 	}
+	// The tail also holds stalls that the engine does not simulate.
+	if bounds, own, stalls := &p.Interval.TTFTP99, p.TTFT.P99, z90*d.Fit.TailError.Seconds(); stalls > 0 && own > 0 {
+		*bounds = [2]float64{max(own-math.Hypot(own-bounds[0], stalls), 0), own + math.Hypot(bounds[1]-own, stalls)}
+	}
 	caveats := d.caveats(results[0], longest)
 	p.Warnings = append(p.Warnings, caveats...)
 	if n < fewestReplications {

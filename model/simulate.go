@@ -75,7 +75,7 @@ func Simulate(s *scenarios.Scenario, d *Deployment, t Trial) (*Result, error) {
 		d.Fit.perturb(&cfg, t.Seed)
 	}
 	sim := &simulation{
-		scenario: s, scheduler: d.Scheduler(), record: t.Record,
+		scenario: s, scheduler: d.Scheduler(), retryAfter: d.Router.RetryAfter, record: t.Record,
 		driver: s.Start(scenarios.Draw{Seed: t.Seed}), tally: record.NewTally(Targets(s)),
 	}
 	sim.engine = engine.New(cfg, sim.observe)
@@ -114,12 +114,13 @@ func Targets(s *scenarios.Scenario) record.Targets {
 
 // simulation joins a scenario's clients to an engine.
 type simulation struct {
-	scenario  *scenarios.Scenario
-	scheduler string
-	driver    *scenarios.Driver
-	engine    *engine.Engine
-	tally     *record.Tally
-	record    func(*record.Request)
+	scenario   *scenarios.Scenario
+	scheduler  string
+	retryAfter time.Duration
+	driver     *scenarios.Driver
+	engine     *engine.Engine
+	tally      *record.Tally
+	record     func(*record.Request)
 
 	flights   []*flight // by engine.Request.Tag
 	spare     []*flight
@@ -251,7 +252,11 @@ func (s *simulation) finish(f *flight, now time.Duration, outcome record.Outcome
 		s.troubled, s.since = true, now
 	}
 	retryable := r.Outcome == record.Rejected || r.Outcome == record.Abandoned
-	r.Final = s.driver.Done(a, now, scenarios.Result{OK: outcome == record.OK, Retryable: retryable})
+	result := scenarios.Result{OK: outcome == record.OK, Retryable: retryable}
+	if cause == engine.RouterFull || cause == engine.RouterTimeout {
+		result.RetryAfter = s.retryAfter
+	}
+	r.Final = s.driver.Done(a, now, result)
 	f.attempt = nil
 	s.tally.Add(r)
 	if s.record != nil {
@@ -268,7 +273,7 @@ func (s *simulation) describeRefusal(r *record.Request, cause engine.Cause) {
 		if s.scheduler != SGLang {
 			r.Code = http.StatusTooManyRequests
 		}
-	case engine.WaitingTimeout:
+	case engine.WaitingTimeout, engine.RouterTimeout:
 		r.Reason = record.ReasonQueueTimeout
 	case engine.InFlightFull:
 		r.Reason = record.ReasonInFlight
@@ -276,14 +281,12 @@ func (s *simulation) describeRefusal(r *record.Request, cause engine.Cause) {
 		r.Reason = record.ReasonTokenBacklog
 	case engine.RouterFull:
 		r.Reason, r.Code = record.ReasonInFlight, http.StatusTooManyRequests
-	case engine.RouterTimeout:
-		r.Reason, r.Code = record.ReasonQueueTimeout, http.StatusRequestTimeout
 	case engine.TooLong:
 		r.Outcome, r.Reason, r.Code = record.Failed, record.ReasonBadRequest, http.StatusBadRequest
 		r.Error = "the prompt does not fit kv.device_tokens"
 	}
 	r.Status = r.Code
-	if s.scheduler == SGLang && r.Code == http.StatusServiceUnavailable {
+	if s.scheduler == SGLang && (cause == engine.QueueFull || cause == engine.WaitingTimeout) {
 		r.Status = http.StatusOK // it sheds inside the stream
 	}
 }
