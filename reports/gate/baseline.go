@@ -48,7 +48,10 @@ type allowance struct {
 	tolerance float64
 	exact     bool    // both are predictions, which have no drift or jitter
 	gain      float64 // of the baseline's queue
+	saturated bool
 	loadNoise float64 // by how much chance may have made the run's load heavier
+	// sizeNoise is the same for the mean prompt, and is exceeded with probability risk.
+	sizeNoise func(risk float64) float64
 }
 
 func (r *Result) checkBaseline(s *scenarios.Scenario, run *record.Run, all attempts, o Options) {
@@ -66,7 +69,7 @@ func (r *Result) checkBaseline(s *scenarios.Scenario, run *record.Run, all attem
 			"a comparison needs at least %d ok attempts in each run, and these have %s and %s: send more requests",
 			fewestToCompare, units.Count(n), units.Count(m))})
 	} else {
-		comparisons = slices.Concat(r.comparePrefill(run, o), whole.compareLatencies(&s.SLO), comparisons, r.compareStreams(s, whole, good))
+		comparisons = slices.Concat(r.comparePrefill(whole, run, o.Baseline), whole.compareLatencies(&s.SLO), comparisons, r.compareStreams(s, whole, good))
 	}
 	var unsure []string
 	for _, c := range comparisons {
@@ -96,9 +99,13 @@ func newPair(stream string, run, base attempts) pair {
 
 func (p *pair) allow(s *scenarios.Scenario, run *record.Run, o Options) allowance {
 	a := allowance{tolerance: o.Tolerance, gain: 1, exact: run.Kind == record.Predicted && o.Baseline.Kind == record.Predicted}
+	sizes := p.run.ratio(p.blocks, promptLength).log().minus(p.base.ratio(p.blocks, promptLength).log())
+	a.sizeNoise = func(risk float64) float64 { return sizes.margin(p.blocks, risk) }
+	queue := queueingOf(p.base)
+	a.saturated = queue.saturated
 	open := len(s.Streams) == 0 || slices.ContainsFunc(s.Streams, func(st scenarios.Stream) bool { return st.Arrivals.Concurrency == 0 })
 	if open && o.Baseline.Concurrency == 0 { // a closed loop eases off when the server slows
-		a.gain = queueingOf(p.base).gain
+		a.gain = queue.gain
 		a.loadNoise = p.run.load(p.blocks).log().minus(p.base.load(p.blocks).log()).margin(p.blocks, 0.05)
 	}
 	return a
@@ -150,11 +157,17 @@ func (r *Result) compareStreams(s *scenarios.Scenario, whole pair, good share) (
 func (p *pair) compareLatencies(slo *scenarios.SLO) (comparisons []comparison) {
 	for i := range latencies {
 		l := &latencies[i]
-		if !l.routine && l.limit(slo) == 0 || min(l.count(p.run), l.count(p.base)) < max(l.needs(), fewestToCompare) {
+		// In overload the time between tokens is mostly stalls for prefill, and equal servers
+		// settle into different patterns of them. Slow decode then shows in the other checks.
+		routine := l.routine && (l.name != meanITL || !p.saturated)
+		if !routine && l.limit(slo) == 0 || min(l.count(p.run), l.count(p.base)) < max(l.needs(), fewestToCompare) {
 			continue
 		}
 		run, base := l.of(p.run, p.blocks), l.of(p.base, p.blocks)
 		before := base.observed(p.blocks)
+		if before == 0 && run.observed(p.blocks) == 0 {
+			continue // as between the tokens of a prediction with no decode cost
+		}
 		// Drift between runs cannot be seen in one pair, and a queue multiplies it.
 		rise, jitter := p.tolerance*p.gain, l.jitter
 		if p.exact {
@@ -164,8 +177,9 @@ func (p *pair) compareLatencies(slo *scenarios.SLO) (comparisons []comparison) {
 			Check: Check{Group: Baseline, Name: l.name, Stream: p.stream, Unit: unitSeconds, Value: new(run.observed(p.blocks)), Baseline: &before},
 			label: l.label,
 			limits: func(risk float64) (tolerated, limit float64) {
-				// Blocks miss the luck of a queue that never drains, which the load's noise stands for.
-				noise := max(run.log().minus(base.log()).margin(p.blocks, risk), p.loadNoise*(p.gain-1))
+				// In a queue that never drains, luck adds up from block to block. The noise of
+				// the load stands for that.
+				noise := max(run.log().minus(base.log()).margin(p.blocks, risk), p.sizeNoise(risk)+p.loadNoise*(p.gain-1))
 				tolerated = before*(1+rise) + jitter.Seconds()
 				return tolerated, tolerated * math.Exp(min(noise, maxLogNoise))
 			},
@@ -207,6 +221,9 @@ func (p *pair) compareShares(slo *scenarios.SLO, good share) (comparisons []comp
 func (p *pair) shareLimits(m share, before, noise float64) (tolerated, limit float64) {
 	worsening := func(bad float64) float64 { return min(p.tolerance, bad+p.tolerance/10) }
 	switch {
+	case m.name == hitRate.name: // the tokens to compute may rise by the tolerance
+		tolerated = max(before-p.tolerance*max(1-before, 0.1), 0)
+		return tolerated, max(tolerated-noise, 0)
 	case m.higherIsBetter:
 		tolerated = max(before-worsening(1-before), 0)
 		return tolerated, max(tolerated-noise, 0)

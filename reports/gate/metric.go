@@ -39,7 +39,10 @@ type latency struct {
 	jitter      time.Duration // a rise this small is the network's or the client's
 }
 
-const networkJitter = 5 * time.Millisecond
+const (
+	meanITL       = "itl_mean"
+	networkJitter = 5 * time.Millisecond
+)
 
 var latencies = []latency{
 	{"ttft_mean", "mean TTFT", 0, ttft, func(s *scenarios.SLO) time.Duration { return s.TTFTMean }, true, networkJitter},
@@ -47,7 +50,7 @@ var latencies = []latency{
 	{"ttft_p90", "TTFT p90", 90, ttft, func(s *scenarios.SLO) time.Duration { return s.TTFTP90 }, false, networkJitter},
 	{"ttft_p95", "TTFT p95", 95, ttft, func(s *scenarios.SLO) time.Duration { return s.TTFTP95 }, false, networkJitter},
 	{"ttft_p99", "TTFT p99", 99, ttft, func(s *scenarios.SLO) time.Duration { return s.TTFTP99 }, true, networkJitter},
-	{"itl_p50", "median inter-token latency", 50, itl, func(*scenarios.SLO) time.Duration { return 0 }, true, networkJitter / 50},
+	{meanITL, "mean inter-token latency", 0, itl, func(*scenarios.SLO) time.Duration { return 0 }, true, networkJitter / 50},
 	{"itl_p99", "inter-token latency p99", 99, itl, func(s *scenarios.SLO) time.Duration { return s.ITLP99 }, false, networkJitter / 5},
 	{"e2e_p99", "end-to-end p99", 99, e2e, func(s *scenarios.SLO) time.Duration { return s.E2EP99 }, false, networkJitter},
 }
@@ -104,10 +107,11 @@ var losses = []share{
 
 func loss(outcome record.Outcome, limit func(*scenarios.SLO) *float64) share {
 	name := outcome.String()
-	return share{
-		name: name, label: "the " + name + " share", key: "max_" + name, limit: limit,
-		parts: counting(func(r *record.Request) bool { return r.Outcome == outcome }),
-	}
+	return share{name: name, label: "the " + name + " share", key: "max_" + name, limit: limit, parts: lossOf(outcome)}
+}
+
+func lossOf(outcome record.Outcome) func(*record.Request) (num, den float64) {
+	return counting(func(r *record.Request) bool { return r.Outcome == outcome })
 }
 
 func goodput(targets record.Targets) share {

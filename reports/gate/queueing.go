@@ -14,6 +14,8 @@ type queueing struct {
 	periodAttempts float64
 	// gain is how many percent the mean TTFT rises when the server slows by one.
 	gain float64
+	// saturated says that attempts mostly waited for each other.
+	saturated bool
 }
 
 // queueingOf finds the gain by perturbation analysis. On a slower server a first token
@@ -35,7 +37,7 @@ func queueingOf(a attempts) queueing {
 		end = max(end, r.Sent+r.TTFT)
 		ttft += r.TTFT.Seconds()
 		slip += max(r.Sent+r.TTFT-origin, r.TTFT).Seconds()
-		computed := float64(max(r.PromptTokens-max(r.CachedTokens, 0), 1))
+		computed := computedTokens(r)
 		tokens += computed
 		perToken = append(perToken, r.TTFT.Seconds()/computed)
 	}
@@ -46,5 +48,9 @@ func queueingOf(a attempts) queueing {
 	// is at most about twice TTFT over service time, which the luckiest attempts show.
 	slices.Sort(perToken)
 	service := tokens * perToken[len(perToken)/20]
-	return queueing{periodAttempts: squares / float64(len(a)), gain: max(min(slip/ttft, 2*ttft/service-1), 1)}
+	return queueing{
+		periodAttempts: squares / float64(len(a)),
+		gain:           max(min(slip/ttft, 2*ttft/service-1), 1),
+		saturated:      ttft > 8*service || 10*len(perToken) < 9*len(a),
+	}
 }

@@ -52,6 +52,8 @@ func (a attempts) of(stream string) attempts {
 	return a.where(func(r *record.Request) bool { return r.Stream == stream })
 }
 
+func (a attempts) oneBurst() bool { return a[0].Scheduled == a[len(a)-1].Scheduled }
+
 // blocks says into how many stretches to cut a. Attempts of one busy period share
 // their luck, so blocks are made longer when such periods would span them.
 func (a attempts) blocks() int {
@@ -66,7 +68,8 @@ func (a attempts) blocks() int {
 // NaN if those blocks hold nothing to compute it from.
 type statistic func(weights []int) float64
 
-// ratio is the sum of one part over the sum of the other, as a mean or a share is.
+// ratio is the sum of one part over the sum of the other, as a mean or a share is. It calls
+// parts once for each attempt, in order.
 func (a attempts) ratio(blocks int, parts func(*record.Request) (num, den float64)) statistic {
 	nums, dens := make([]float64, blocks), make([]float64, blocks)
 	for i, r := range a {

@@ -22,7 +22,7 @@ type scope struct {
 func (r *Result) checkSLO(s *scenarios.Scenario, all attempts) {
 	good := goodput(model.Targets(s))
 	if s.SLO != (scenarios.SLO{}) {
-		r.checkScope(s, scope{attempts: all, blocks: all.blocks(), slo: s.SLO}, good)
+		r.checkScope(s, scope{attempts: all, slo: s.SLO}, good)
 	}
 	for _, stream := range s.Streams {
 		slo := stream.SLO
@@ -40,11 +40,14 @@ func (r *Result) checkSLO(s *scenarios.Scenario, all attempts) {
 			slo.MaxRejected, slo.MaxAbandoned = cmp.Or(slo.MaxRejected, s.SLO.MaxRejected), cmp.Or(slo.MaxAbandoned, s.SLO.MaxAbandoned)
 			slo.MaxFailed, slo.MinGoodput = cmp.Or(slo.MaxFailed, s.SLO.MaxFailed), s.SLO.MinGoodput
 		}
-		r.checkScope(s, scope{stream.Name, own, own.blocks(), slo}, good)
+		r.checkScope(s, scope{stream: stream.Name, attempts: own, slo: slo}, good)
 	}
 }
 
 func (r *Result) checkScope(s *scenarios.Scenario, sc scope, good share) {
+	if sc.blocks = 1; !sc.attempts.oneBurst() { // whose parts are not alike, so it gets no interval
+		sc.blocks = sc.attempts.blocks()
+	}
 	for i := range latencies {
 		if l := &latencies[i]; l.limit(&sc.slo) > 0 {
 			r.checkLatency(sc, l)
@@ -74,7 +77,8 @@ func (r *Result) checkLatency(sc scope, l *latency) {
 	c := Check{Group: SLO, Name: l.name, Stream: sc.stream, Unit: unitSeconds, Limit: new(l.limit(&sc.slo).Seconds())}
 	n, ok := l.count(sc.attempts), len(sc.attempts.ok())
 	switch {
-	case n >= l.needs():
+	// The few that a server admits from a burst are no sample: a larger burst would add none.
+	case n >= l.needs() || n > 0 && n == ok && len(sc.attempts) >= l.needs() && sc.attempts.oneBurst():
 		r.judge(c, l.label, l.of(sc.attempts, sc.blocks), sc.blocks, false)
 		return
 	case n < ok && ok >= l.needs():
@@ -84,7 +88,6 @@ func (r *Result) checkLatency(sc scope, l *latency) {
 		c.Message = fmt.Sprintf("%s needs at least %d ok attempts, and there are %d: send more requests", l.label, l.needs(), n)
 		if n > 0 {
 			c.Value = new(l.of(sc.attempts, 1).observed(1))
-			c.Message += fmt.Sprintf(" (about %s in all)", units.Count((l.needs()*len(sc.attempts)+n-1)/n))
 		}
 		if l.needs() > fewestForMean {
 			c.Message += ", or set a lower quantile"

@@ -109,16 +109,9 @@ func trafficDifference(run, baseline *record.Run, all, base attempts) string {
 	}
 	for _, size := range []struct {
 		what   string
-		tokens func(*record.Request) int
-	}{
-		{"prompts", func(r *record.Request) int { return r.PromptTokens }},
-		{"replies", func(r *record.Request) int { return r.OutputTokens }},
-	} {
-		mean := func(r *record.Request) (num, den float64) {
-			n := float64(size.tokens(r))
-			return n, min(n, 1) // a refused attempt may have no length
-		}
-		if before, now, far := differs(func(a attempts) statistic { return a.ratio(blocks, mean) }); far {
+		length func(*record.Request) (num, den float64)
+	}{{"prompts", promptLength}, {"replies", replyLength}} {
+		if before, now, far := differs(func(a attempts) statistic { return a.ratio(blocks, size.length) }); far {
 			return fmt.Sprintf("its %s average %.0f tokens, not %.0f", size.what, before, now)
 		}
 	}
@@ -133,4 +126,13 @@ func trafficDifference(run, baseline *record.Run, all, base attempts) string {
 		return fmt.Sprintf("it sends %.3g requests a second, not %.3g", rate(base), rate(all))
 	}
 	return ""
+}
+
+// promptLength and replyLength make means over the attempts that have one, as a refused one may not.
+func promptLength(r *record.Request) (num, den float64) {
+	return float64(r.PromptTokens), float64(min(r.PromptTokens, 1))
+}
+
+func replyLength(r *record.Request) (num, den float64) {
+	return float64(r.OutputTokens), float64(min(r.OutputTokens, 1))
 }
