@@ -5,10 +5,11 @@ import (
 	"slices"
 )
 
-// SGLang's constants for the lpm policy and for output that it cannot foresee.
+// SGLang's constants for looking into its queue, and for output that it cannot foresee.
 const (
 	lpmMaxQueue    = 128
 	lpmShortMatch  = 32
+	refreshPasses  = 32
 	maxOutputGuess = 4096
 )
 
@@ -34,6 +35,9 @@ func (w *worker) build(p *pass) bool {
 			budget = w.schedule(p, r, budget)
 		}
 	}
+	if !w.mixed && w.bounded && len(w.queue) > 0 {
+		w.refreshWaiting()
+	}
 	if cfg.LPM && room() && len(w.queue) > 1 && len(w.queue) <= lpmMaxQueue {
 		w.sortByMatch()
 	}
@@ -48,6 +52,28 @@ func (w *worker) build(p *pass) bool {
 	p.built = len(p.chunks) > 0 || w.batch.Len() > 0 || w.current.built && w.running > 0
 	return p.built
 }
+
+// refreshWaiting makes the prefixes of waiting requests recent, so that they are
+// still there when their turn comes. Under lpm, matching does that in every pass.
+func (w *worker) refreshWaiting() {
+	if len(w.partial) == 0 && (w.full || w.outOfSlots()) {
+		return // SGLang does not look at its queue
+	}
+	if w.e.cfg.LPM && len(w.queue) <= lpmMaxQueue {
+		for _, r := range w.queue {
+			w.cache.touch(r.Prompt)
+		}
+		return
+	}
+	if w.looks%refreshPasses == 0 {
+		for _, r := range slices.Backward(w.queue[:min(len(w.queue), lpmMaxQueue)]) {
+			w.cache.touch(r.Prompt)
+		}
+	}
+	w.looks++
+}
+
+func (w *worker) outOfSlots() bool { return w.e.cfg.MaxRunning > 0 && w.running >= w.e.cfg.MaxRunning }
 
 // fillSlots gives every free slot a request. llama.cpp then prefills in the order
 // of the slots, not of arrival.
@@ -74,7 +100,7 @@ func (w *worker) fillSlots(p *pass) {
 // fit. Nothing overtakes it.
 func (w *worker) admit(p *pass) *Request {
 	e, r := w.e, w.queue[0]
-	if e.cfg.MaxRunning > 0 && w.running >= e.cfg.MaxRunning {
+	if w.outOfSlots() {
 		w.held = heldBySlots
 		return nil
 	}
@@ -86,6 +112,9 @@ func (w *worker) admit(p *pass) *Request {
 	m := w.cache.match(r)
 	if w.bounded && w.running > 0 && !w.fits(r, r.target-m.pinned, p) {
 		w.held, w.full = heldByKV, true
+		if !w.mixed {
+			w.cache.touch(r.Prompt) // matching counts as use
+		}
 		return nil
 	}
 	w.dequeue(0)

@@ -79,6 +79,28 @@ func (c *cache) match(r *Request) (m match) {
 	return m
 }
 
+// touch makes what the tree holds of a prompt the last to be evicted.
+func (c *cache) touch(prompt []Segment) {
+	if len(prompt) == 0 {
+		return
+	}
+	n := c.nodes[prompt[0].ID]
+	if n == nil {
+		return
+	}
+	if max(n.device, n.host) >= prompt[0].Tokens {
+		c.touch(prompt[1:])
+	}
+	if n.locks > 0 {
+		return
+	}
+	if n.unlink(); n.device > 0 {
+		c.idle.push(n)
+	} else {
+		c.hostOnly.push(n)
+	}
+}
+
 // acquire gives r the KV for its whole prompt, sharing what matched.
 func (c *cache) acquire(r *Request, m match) {
 	r.leaf, r.locked, r.segment, r.offset = nil, 0, 0, 0

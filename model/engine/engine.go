@@ -194,15 +194,20 @@ func (e *Engine) notify(kind EventKind, r *Request, cause Cause) {
 	}
 }
 
+// start sends r's first token.
+func (e *Engine) start(r *Request) {
+	if r.counted {
+		r.replica.backlog -= r.PromptTokens
+	}
+	r.started = true
+	e.notify(FirstToken, r, 0)
+}
+
 // token delivers the token that ends a prefill, and reports whether r is complete.
 func (e *Engine) token(r *Request) (complete bool) {
 	r.Generated++
 	if !r.started {
-		if r.counted {
-			r.replica.backlog -= r.PromptTokens
-		}
-		r.started = true
-		e.notify(FirstToken, r, 0)
+		e.start(r)
 	} else if e.cfg.EveryToken {
 		e.notify(Token, r, 0)
 	}

@@ -190,7 +190,7 @@ func TestScheduling(t *testing.T) {
 		"one slot":                          {Config{MaxRunning: 1}, two, []time.Duration{1000, 2500}, []time.Duration{1500, 2500}},
 		"KV for one":                        {Config{DeviceTokens: 2000}, two, []time.Duration{1000, 2500}, []time.Duration{1500, 2500}},
 		"PD keeps decode apart": {Config{DecodeRanks: 1, MaxQueued: 1}, append(two[:2:2], arrival{500 * ms, 0, distinct(2, 1024), 1}),
-			[]time.Duration{1000, 3000, 3000}, []time.Duration{1500, 3000, 3000}},
+			[]time.Duration{1125, 3000, 3000}, []time.Duration{1500, 3000, 3000}},
 		"one batch shares nothing": {Config{}, []arrival{{0, 0, distinct(0, 1024), 1}, {1 * ms, 0, shared, 1}, {2 * ms, 0, shared, 1}},
 			[]time.Duration{1000, 3000, 3000}, []time.Duration{1000, 3000, 3000}},
 		"a hang-up seen late still costs prefill": {Config{AbortPoll: 4 * time.Second, PrefillRequests: 1},

@@ -14,6 +14,7 @@ type decodeRank struct {
 
 	queue   []*Request // awaiting a reservation
 	joining []*Request // transferred, awaiting the next step
+	joined  []*Request // in their first step, which their first token waits for
 	batch   batch
 	run     decodeRun
 	busy    bool
@@ -111,6 +112,10 @@ func (d *decodeRank) awaitRun() {
 func (d *decodeRank) finishRun() {
 	e := d.e
 	e.load.DecodeTime += (e.now - d.run.start).Seconds()
+	for _, r := range d.joined {
+		e.start(r)
+	}
+	d.joined = d.joined[:0]
 	d.batch.advance(e, d.run.steps, func(r *Request) { e.end(r, Finished, 0) })
 	d.resume()
 }
@@ -118,10 +123,16 @@ func (d *decodeRank) finishRun() {
 func (d *decodeRank) resume() {
 	e := d.e
 	for _, r := range d.joining {
-		if r.cancelled || e.token(r) {
+		switch {
+		case r.cancelled:
+			e.end(r, Cancelled, 0)
+		case e.noDecode || r.OutputTokens == 1:
+			e.token(r)
 			e.end(r, Finished, 0)
-		} else {
+		default:
+			r.Generated++
 			d.batch.add(r)
+			d.joined = append(d.joined, r)
 		}
 	}
 	d.joining = d.joining[:0]
@@ -131,7 +142,11 @@ func (d *decodeRank) resume() {
 	}
 	if d.busy = d.batch.Len() > 0; d.busy {
 		e.load.PeakRunning = max(e.load.PeakRunning, d.batch.Len())
-		d.run = d.batch.run(e, d.batch.untilFinish())
+		steps := d.batch.untilFinish()
+		if len(d.joined) > 0 {
+			steps = 1
+		}
+		d.run = d.batch.run(e, steps)
 		d.awaitRun()
 	}
 }

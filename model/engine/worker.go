@@ -24,6 +24,7 @@ type worker struct {
 	full              bool  // a request did not fit, and none is tried until one leaves
 	freeSlots         []int // llama.cpp, least recently used first
 	slotsUsed         int
+	looks             int  // passes built with the queue in view
 	held              hold // why the queue's head was last left waiting
 
 	current, next pass
@@ -240,7 +241,9 @@ func (w *worker) finishPass() {
 	for _, c := range p.chunks {
 		r := c.r
 		r.passes--
-		w.cache.publish(r, c.upto)
+		if !r.cancelled || w.mixed || c.upto == r.target { // SGLang discards the rest of an aborted prompt
+			w.cache.publish(r, c.upto)
+		}
 		switch {
 		case r.cancelled && r.passes == 0:
 			w.partial = slices.DeleteFunc(w.partial, func(x *Request) bool { return x == r })
