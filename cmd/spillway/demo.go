@@ -56,7 +56,7 @@ var (
 	demoKnown = []string{
 		"version=1", "engine=sglang", "mode=pd", "model=deepseek-v4-flash", "tp=4", "max_queued_requests=32",
 		"kv.device_tokens=200000", "host.memory_gb=240", "host.reserve_gb=40",
-		// Prompts of one length cannot tell fixed costs from the rate.
+		// One burst of one length cannot tell fixed costs from the rate.
 		"prefill.overhead=0s", "frontend.latency=0s",
 	}
 	demoCosts = []string{"prefill.tokens_per_s=3300", "decode.step=20ms"}

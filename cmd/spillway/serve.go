@@ -117,7 +117,7 @@ func newMock(d *model.Deployment, speed float64, contextTokens int) (*mock.Serve
 	return mock.New(mock.Config{
 		Engine: engine, Dialect: d.Scheduler(), Speed: speed, Model: d.Model, ContextTokens: contextTokens,
 		TP: d.TP, DPAttention: d.DPAttention, KVDtype: d.KV.Dtype,
-		HiCacheSizeGB: d.HiCache.SizeGB, HiCacheRatio: d.HiCache.Ratio,
+		HiCacheSizeGB: d.HiCache.SizeGB, HiCacheRatio: d.HiCache.Ratio, RetryAfter: d.Router.RetryAfter,
 	})
 }
 

@@ -194,6 +194,9 @@ func TestRouterRefusalsMatchRealRouters(t *testing.T) {
 				synctest.Test(t, func(t *testing.T) {
 					config := oneSlot("sglang")
 					config.Engine.Router = router
+					if strings.HasPrefix(name, "smg") {
+						config.RetryAfter = 2 * time.Second
+					}
 					s := newServer(t, config)
 					defer occupy(s, 1)()
 					compare(t, ask(t.Context(), s, api, "hello", 4, true), readCapture(t, "sglang", name))

@@ -3,6 +3,7 @@ package mock
 import (
 	"fmt"
 	"maps"
+	"math"
 	"net/http"
 
 	"github.com/spillway-llm/spillway/model/engine"
@@ -50,17 +51,22 @@ func (d *dialect) badRequest(a api, message string) *refusal {
 	return d.refuse(fault{api: a, message: message})
 }
 
-func (s *Server) refusal(cause engine.Cause, r *request) *refusal {
+func (s *Server) refusal(cause engine.Cause, req *request) *refusal {
+	var r *refusal
 	switch {
 	case cause != engine.RouterFull && cause != engine.RouterTimeout:
-		return s.dialect.refuse(fault{cause: cause, api: r.api, promptTokens: r.prompt.tokens, contextTokens: s.config.ContextTokens})
+		return s.dialect.refuse(fault{cause: cause, api: req.api, promptTokens: req.prompt.tokens, contextTokens: s.config.ContextTokens})
 	case !s.behindSGLangRouter():
-		return nginxRefusal(cause)
+		r = nginxRefusal(cause)
 	case s.config.Engine.Router.RefillPerS > 0:
-		return bucketRefusal(cause)
+		r = bucketRefusal(cause)
 	default:
-		return gatewayRefusal(cause)
+		r = gatewayRefusal(cause)
 	}
+	if wait := s.clock.real(s.config.RetryAfter); wait > 0 {
+		r.header.Set("Retry-After", fmt.Sprintf("%.0f", math.Ceil(wait.Seconds())))
+	}
+	return r
 }
 
 func (s *Server) behindSGLangRouter() bool { return s.routed() && s.dialect.owner == "sglang" }
@@ -152,9 +158,9 @@ func nginxRefusal(cause engine.Cause) *refusal {
 // bucketRefusal is sglang-router's, whose limiter refills and explains nothing.
 func bucketRefusal(cause engine.Cause) *refusal {
 	if cause == engine.RouterTimeout {
-		return &refusal{status: http.StatusRequestTimeout}
+		return &refusal{status: http.StatusRequestTimeout, header: http.Header{}}
 	}
-	return &refusal{status: http.StatusTooManyRequests}
+	return &refusal{status: http.StatusTooManyRequests, header: http.Header{}}
 }
 
 // gatewayRefusal is smg's, whose limiter is a hard cap.
@@ -164,7 +170,6 @@ func gatewayRefusal(cause engine.Cause) *refusal {
 		status, kind, code, message = http.StatusServiceUnavailable, "server_error", "admission_queue_timeout", "timed out waiting for an admission slot"
 	}
 	r := jsonRefusal(status, object{"type": kind, "code": code, "message": message, "param": nil})
-	r.header.Set("Retry-After", "2")
 	r.header.Set("X-Smg-Error-Code", code)
 	return r
 }

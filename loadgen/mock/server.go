@@ -14,6 +14,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"time"
 
 	"github.com/spillway-llm/spillway/model/engine"
 )
@@ -40,6 +41,8 @@ type Config struct {
 	// ContextTokens is the longest sequence. Zero means what the KV pool holds,
 	// up to 1,048,576.
 	ContextTokens int
+	// RetryAfter, in simulated time, goes with the router's refusals. Zero sends none.
+	RetryAfter time.Duration
 
 	// These are only reported by /server_info.
 	TP            int
