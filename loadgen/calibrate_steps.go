@@ -62,6 +62,7 @@ func (k *calibration) sweep(seconds float64) error {
 }
 
 func (s *sweeper) ascend(goal int) (served []int, err error) {
+	doubted := false
 	for n, misses := min(shortPrompt, goal), 0; misses < 3; {
 		r, err := s.time(n)
 		switch {
@@ -83,8 +84,15 @@ func (s *sweeper) ascend(goal int) (served []int, err error) {
 			next = goal
 		}
 		// Leave some time for repeats.
-		next = s.prefill.within(time.Until(s.end).Seconds()-s.seconds/6, n, next)
-		if 4*next < 5*n {
+		affordable := func() int { return s.prefill.within(time.Until(s.end).Seconds()-s.seconds/6, n, next) }
+		if n < 512 && affordable() < next && !doubted {
+			// So short a prompt was probably slow by chance, as on a cold server.
+			doubted = true
+			if _, err := s.time(n); err != nil {
+				return nil, err
+			}
+		}
+		if next = affordable(); 4*next < 5*n {
 			break
 		}
 		n = next

@@ -17,6 +17,7 @@ type oneAtATime struct {
 	step         time.Duration
 	limit, room  int
 	serialDecode bool
+	hiccup       int // the request, counted from 1, that takes 4 s longer
 
 	mu       sync.Mutex
 	free     time.Time
@@ -36,6 +37,9 @@ func (s *oneAtATime) answer(a asked) {
 	}
 	s.inFlight++
 	ttft := max(time.Until(s.free), 0) + duration(0.002+float64(len(a.words))/s.tokensPerS)
+	if s.hiccup--; s.hiccup == 0 {
+		ttft += 4 * time.Second
+	}
 	if s.free = time.Now().Add(ttft); s.serialDecode {
 		s.free = s.free.Add(time.Duration(a.tokens) * s.step)
 	}
@@ -56,6 +60,7 @@ func TestCalibrationAdaptsToTheServer(t *testing.T) {
 		"fast":                  {&oneAtATime{tokensPerS: 50000, step: 10 * ms, limit: 200}, 15000},
 		"one slot":              {&oneAtATime{tokensPerS: 3300, step: 10 * ms, limit: 32, serialDecode: true}, 15000},
 		"a limit it keeps back": {&oneAtATime{tokensPerS: 3300, step: 25 * ms, limit: 8, room: 4000}, 2048},
+		"a hiccup":              {&oneAtATime{tokensPerS: 20000, step: 10 * ms, limit: 32, hiccup: 4}, 15000},
 		"very slow":             {&oneAtATime{tokensPerS: 200, step: 100 * ms, limit: 4}, 500},
 	} {
 		synctest.Test(t, func(t *testing.T) {

@@ -87,16 +87,22 @@ func requestHeader(cfg Config, base *url.URL) http.Header {
 // streams would make requests wait in the client and look like a slow server.
 func newTransport(cfg Config) (*http.Transport, error) {
 	t := &http.Transport{
-		DialContext:         cfg.Dial,
 		TLSClientConfig:     &tls.Config{ClientSessionCache: tls.NewLRUClientSessionCache(0)},
 		TLSHandshakeTimeout: connectTimeout,
 		DisableCompression:  true, // a compressing proxy holds tokens back
 		MaxIdleConnsPerHost: math.MaxInt32,
 		IdleConnTimeout:     idleTimeout,
 	}
-	if cfg.Dial == nil {
-		t.Proxy = http.ProxyFromEnvironment
-		t.DialContext = (&net.Dialer{Timeout: connectTimeout}).DialContext
+	dial := cfg.Dial
+	if dial == nil {
+		t.Proxy, dial = http.ProxyFromEnvironment, (&net.Dialer{Timeout: connectTimeout}).DialContext
+	}
+	t.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := dial(ctx, network, address)
+		if err != nil {
+			return nil, err
+		}
+		return &connection{Conn: conn}, nil
 	}
 	if cfg.CAFile == "" {
 		return t, nil

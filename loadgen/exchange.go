@@ -27,8 +27,24 @@ type call struct {
 	done      func(*reply)     // called once, as soon as the verdict is known
 }
 
-// exchange makes one request. It never repeats it: a request has no GetBody,
-// without which net/http cannot either.
+// post sends a request once: it has no GetBody, so net/http cannot repeat it.
+// Only a request that met a connection already being closed takes another.
+func (c *client) post(ctx context.Context, k call) (*http.Response, *upload, error) {
+	const staleConnections = 8
+	for try := 0; ; try++ {
+		u := &upload{fill: func(dst []byte) []byte { return c.form.fill(dst, k.prompt, k.maxTokens) }}
+		resp, err := c.transport.RoundTrip(u.attach(c.request(ctx, http.MethodPost, c.endpoint)))
+		u.connected()
+		if err == nil && u.conn != nil {
+			u.conn.refused.Store(resp.StatusCode != http.StatusOK)
+		}
+		if err == nil || ctx.Err() != nil || try == staleConnections || !u.metClose(err) {
+			return resp, u, err
+		}
+	}
+}
+
+// exchange makes one attempt.
 func (c *client) exchange(ctx context.Context, k call) {
 	began := time.Now()
 	ctx, cancel := context.WithCancelCause(ctx)
@@ -36,12 +52,8 @@ func (c *client) exchange(ctx context.Context, k call) {
 	stopWaiting := after(k.timeout, func() { cancel(errNoFirstToken) })
 	defer stopWaiting()
 
-	u := &upload{fill: func(dst []byte) []byte { return c.form.fill(dst, k.prompt, k.maxTokens) }}
-	req := u.attach(c.request(ctx, http.MethodPost, c.endpoint))
-
 	r := newReply()
-	resp, err := c.transport.RoundTrip(req)
-	u.connected()
+	resp, u, err := c.post(ctx, k)
 	if err == nil {
 		defer resp.Body.Close()
 		err = r.read(resp, k.maxTokens, func(first bool) {

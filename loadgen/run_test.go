@@ -83,6 +83,23 @@ func TestEveryAttemptIsRecordedAndNoneIsRepeated(t *testing.T) {
 	})
 }
 
+func TestCloseAfterARefusalIsNoOutage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var answered atomic.Int64
+		run := collect(t, scenario(t, steady(10, 1)), bare(t, func(a asked) {
+			answered.Add(1)
+			conn, _, _ := http.NewResponseController(a.w).Hijack()
+			defer conn.Close()
+			_, _ = conn.Write([]byte("HTTP/1.1 429 Too Many Requests\r\nContent-Length: 0\r\n\r\n"))
+			time.Sleep(150 * time.Millisecond) // the next request is on its way by then
+		}))
+		if got := outcomes(run); got != (record.Outcomes{Rejected: 10}) || answered.Load() != 10 {
+			t.Errorf("%+v, and the server answered %d", got, answered.Load())
+		}
+		time.Sleep(time.Second)
+	})
+}
+
 func TestClientTimesOutHangsUpAndRetries(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var texts []string

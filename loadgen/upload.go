@@ -2,9 +2,12 @@ package loadgen
 
 import (
 	"bytes"
+	"crypto/tls"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptrace"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -24,6 +27,10 @@ var (
 type upload struct {
 	fill    func([]byte) []byte // must give the same bytes each time
 	counted atomic.Int64        // its part of unconnectedBytes
+
+	// These belong to the goroutine that makes the round trip.
+	conn   *connection
+	reused bool
 
 	mu     sync.Mutex
 	buf    *[]byte
@@ -59,7 +66,26 @@ func (u *upload) drop() {
 
 func (u *upload) connected() { unconnectedBytes.Add(-u.counted.Swap(0)) }
 
-func (u *upload) gotConn(httptrace.GotConnInfo) {
+// connection remembers how its last request was answered.
+type connection struct {
+	net.Conn
+	refused atomic.Bool
+}
+
+// metClose reports whether a round trip failed only because the server was done
+// with the connection. SGLang's router refuses a request without reading its
+// body, and then closes the connection with no notice.
+func (u *upload) metClose(err error) bool {
+	// net/http does not export this error, which means that the close came before the request.
+	return u.reused && (strings.Contains(err.Error(), "server closed idle connection") || u.conn != nil && u.conn.refused.Load())
+}
+
+func (u *upload) gotConn(info httptrace.GotConnInfo) {
+	if secure, ok := info.Conn.(*tls.Conn); ok {
+		info.Conn = secure.NetConn()
+	}
+	u.conn, _ = info.Conn.(*connection)
+	u.reused = info.Reused
 	u.connected()
 	u.mu.Lock()
 	defer u.mu.Unlock()
