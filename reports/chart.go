@@ -81,6 +81,7 @@ var (
 	red    = colour{"red", "#d13b32"}
 	purple = colour{"purple", "#8a56c2"}
 	grey   = colour{"grey", "#6b7480"}
+	black  = colour{"text", "#1c2128"}
 
 	// palette tells runs and settings apart. It leaves red to rejections and targets.
 	palette = []colour{blue, orange, green, purple, grey}

@@ -167,8 +167,8 @@ func (v *runView) waitChart(c *chart, x func(backlog, int, *record.Request) floa
 	c.add(series{name: v.kind(), kind: dots, colour: blue, points: thin(served, v.dots)})
 	if len(served) > 4*v.dots {
 		// Thinning makes the tail look as common as the bulk. These lines say where the bulk is.
-		c.add(series{name: "p50", kind: line, colour: green, points: byColumn(served, 24, 50)})
-		c.add(series{name: "p99", kind: line, colour: green, dashed: true, points: byColumn(served, 24, 99)})
+		c.add(series{name: "p50", kind: line, colour: black, points: byColumn(served, 24, 50)})
+		c.add(series{name: "p99", kind: line, colour: black, dashed: true, points: byColumn(served, 24, 99)})
 	}
 	gaveUp := cloud(v.Run.Requests, v.backlog, record.Abandoned)
 	c.add(series{name: "abandoned after this wait", kind: dots, colour: purple, points: thin(gaveUp, v.dots/2)})

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"path/filepath"
 	"slices"
 
@@ -58,7 +57,7 @@ func (a *app) report(ctx context.Context, dirs []string, f reportFlags) error {
 			return badInput(config.UnknownKey(set, new(scenarios.Scenario), new(model.Deployment)))
 		}
 	}
-	page := reports.Page{Title: f.title, Command: a.commandLine(), Version: version()}
+	page := reports.Page{Title: f.title}
 	targets, forDeployment := splitSets(f.sets)
 	if f.deployment != "" || len(forDeployment) > 0 {
 		var err error
@@ -87,7 +86,7 @@ func (a *app) report(ctx context.Context, dirs []string, f reportFlags) error {
 	}
 	progress.Done()
 
-	if err := writeFile(f.out, func(w io.Writer) error { return reports.WriteHTML(w, page) }); err != nil {
+	if err := a.writePage(f.out, page); err != nil {
 		return err
 	}
 	if err := reports.WriteWarnings(a.stderr, page.Warnings); err != nil {
@@ -99,8 +98,8 @@ func (a *app) report(ctx context.Context, dirs []string, f reportFlags) error {
 
 // checkReportPath keeps a slip of the hand from replacing an input with HTML.
 func checkReportPath(path string) error {
-	if slices.Contains([]string{".json", ".jsonl", ".yaml", ".yml", ".csv"}, filepath.Ext(path)) {
-		return fmt.Errorf("--out %s: a report is HTML, so name it like report.html", path)
+	if path == "" || slices.Contains([]string{".json", ".jsonl", ".yaml", ".yml", ".csv"}, filepath.Ext(path)) {
+		return fmt.Errorf("--out %q: a report is HTML, so name it like report.html", path)
 	}
 	return nil
 }
