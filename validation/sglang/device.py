@@ -15,6 +15,8 @@ import torch
 from cost import Cost
 from make_model import SPECIAL
 
+POLL_PAUSE_S = 0.005
+
 
 class Device:
     def __init__(self, cost: Cost, batch_log: str | None) -> None:
@@ -122,7 +124,15 @@ def _replace_host_copies() -> None:
     Pool.load_to_device_per_layer_physical = load
 
 
+def _pause_between_polls() -> None:
+    """A PD scheduler spins while it waits for its peer, and the rig has no core to spare."""
+    from sglang.srt.managers.scheduler_components.request_receiver import SchedulerRequestReceiver
+
+    SchedulerRequestReceiver.wait_for_progress = lambda _receiver: time.sleep(POLL_PAUSE_S)
+
+
 def install() -> None:
     torch.cpu.Event = Event  # type: ignore[misc,assignment,unused-ignore]
     _replace_forward()
     _replace_host_copies()
+    _pause_between_polls()
