@@ -96,8 +96,12 @@ func (f *findings) whyLimit(a *Advice) string {
 	case f.requests.capped:
 		return fmt.Sprintf("%s A limit of %s keeps %s, and is the highest that was tried.", pace, limit, t.describe())
 	}
-	return fmt.Sprintf("%s A limit of %s is the largest that keeps %s, both on this scenario and when the queue stays full: %s in 19 runs out of 20.",
-		pace, limit, t.describe(), "at most "+seconds(q.BoundS))
+	doubt := ""
+	if fit := f.given.Fit; fit.PrefillError+fit.DecodeError+fit.RunDrift+fit.Drift > 0 {
+		doubt = ", allowing for the fit's uncertainty"
+	}
+	return fmt.Sprintf("%s A limit of %s is the largest that keeps %s, both on this scenario and when the queue stays full: at most %s in 19 runs out of 20%s.",
+		pace, limit, t.describe(), seconds(q.BoundS), doubt)
 }
 
 // whereLimit says what the limit counts, and what a rejected client sees.

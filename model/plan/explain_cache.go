@@ -95,6 +95,9 @@ func (f *findings) cacheWarnings(a *Advice) warnings {
 	if !h.Enable {
 		return w
 	}
+	if d.HiCache.LoadTokensPerS == 0 {
+		w.add("load_rate_unknown", "hicache.load_tokens_per_s is not set, so hits from the host cost nothing here: fit again once the cache is on")
+	}
 	switch {
 	case h.BytesPerToken == 0:
 		w.add("model_unknown", "the cache was not checked against the host's memory: set model (a preset or a config.json) or kv.bytes_per_token, and host.memory_gb")
