@@ -88,14 +88,14 @@ func busyRate(ok attempts, blocks int) (rate statistic, jitter float64) {
 	}
 	// A batch's time is shared among its attempts, so that a block's edge may fall inside it.
 	seconds := make([]float64, 0, len(ok))
-	var last, busy, periods time.Duration
+	var last, busy, unsure time.Duration
 	for i := 0; i < len(ok); i = len(seconds) {
 		end, tokens := i, 0.0
 		for ; end < len(ok) && first(ok[end])-first(ok[i]) <= samePass; end++ {
 			tokens += computedTokens(ok[end])
 		}
 		if oldest[i] >= last {
-			periods++
+			unsure += samePass
 		}
 		spent := first(ok[end-1]) - max(last, oldest[i])
 		for _, r := range ok[i:end] {
@@ -107,7 +107,7 @@ func busyRate(ok attempts, blocks int) (rate statistic, jitter float64) {
 	return ok.ratio(blocks, func(r *record.Request) (num, den float64) {
 		next++
 		return computedTokens(r), seconds[next-1]
-	}), (periods * samePass).Seconds() / busy.Seconds()
+	}), unsure.Seconds() / busy.Seconds()
 }
 
 func computedTokens(r *record.Request) float64 {

@@ -14,9 +14,10 @@ import (
 )
 
 var (
-	trials   = flag.Int("trials", 4, "comparisons in each cell of TestErrorRates")
-	requests = flag.Int("requests", 1000, "requests in each of its runs")
-	runDrift = flag.String("drift", "1%", "standard deviation of its server's speed between runs")
+	trials    = flag.Int("trials", 4, "comparisons in each cell of TestErrorRates")
+	requests  = flag.Int("requests", 1000, "requests in each of its runs")
+	firstSeed = flag.Uint64("seed", 0, "chooses its trials")
+	runDrift  = flag.String("drift", "1%", "standard deviation of its server's speed between runs")
 )
 
 // server prefills 1,000 tokens in about 0.1 s. Its speed wanders by 5% from one
@@ -91,7 +92,7 @@ func TestErrorRates(t *testing.T) {
 		for _, shift := range []uint64{0, 1} {
 			failures := make([][2][]Check, *trials)
 			parallel.For(*trials, func(trial int) {
-				seed := uint64(i)<<32 + uint64(trial)<<4 + shift<<3
+				seed := *firstSeed<<40 + uint64(i)<<32 + uint64(trial)<<4 + shift<<3
 				o := Options{Baseline: measure(t, s, equal, seed, seed), Tolerance: DefaultTolerance}
 				for j, d := range []*model.Deployment{equal, slower} {
 					r, err := Evaluate(measure(t, s, d, seed+shift, seed+uint64(j)+1), o)
