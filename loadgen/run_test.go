@@ -1,6 +1,7 @@
 package loadgen
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"net"
@@ -97,6 +98,36 @@ func TestCloseAfterARefusalIsNoOutage(t *testing.T) {
 			t.Errorf("%+v, and the server answered %d", got, answered.Load())
 		}
 		time.Sleep(time.Second)
+	})
+}
+
+// hungUp is a connection whose server takes no more than the start of a request.
+type hungUp struct{ net.Conn }
+
+func (c hungUp) Write(p []byte) (int, error) {
+	if !bytes.Contains(p, []byte(" HTTP/1.1\r\n")) {
+		return 0, syscall.EPIPE
+	}
+	return c.Conn.Write(p)
+}
+
+func TestRefusalDuringTheUploadIsRead(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cfg, _ := serve(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			conn, _, _ := http.NewResponseController(w).Hijack()
+			defer conn.Close()
+			time.Sleep(time.Second)
+			_, _ = conn.Write([]byte("HTTP/1.1 429 Too Many Requests\r\nConnection: close\r\nContent-Length: 0\r\n\r\n"))
+		}))
+		dial := cfg.Dial
+		cfg.Dial = func(ctx context.Context, network, address string) (net.Conn, error) {
+			conn, err := dial(ctx, network, address)
+			return hungUp{conn}, err
+		}
+		cfg.SkipPreflight = true
+		if got := outcomes(collect(t, scenario(t, "arrivals: {size: 3}, prompt_tokens: 15000, output_tokens: 1"), cfg)); got.Rejected != 3 {
+			t.Error(got)
+		}
 	})
 }
 

@@ -3,6 +3,7 @@ package loadgen
 import (
 	"bytes"
 	"crypto/tls"
+	"errors"
 	"io"
 	"net"
 	"net/http"
@@ -10,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 )
 
@@ -70,6 +72,16 @@ func (u *upload) connected() { unconnectedBytes.Add(-u.counted.Swap(0)) }
 type connection struct {
 	net.Conn
 	refused atomic.Bool
+}
+
+// Write hides that the server has closed the connection, and leaves that for
+// Read to find. A refusal may be waiting there, which net/http would otherwise drop.
+func (c *connection) Write(p []byte) (int, error) {
+	n, err := c.Conn.Write(p)
+	if errors.Is(err, syscall.EPIPE) || errors.Is(err, syscall.ECONNRESET) {
+		return len(p), nil
+	}
+	return n, err
 }
 
 // metClose reports whether a round trip failed only because the server was done
