@@ -1,6 +1,7 @@
 package reports
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"math"
@@ -16,8 +17,12 @@ var queueAssumptions = map[string]string{
 	"M/G/1/K": "these service times, K places",
 }
 
-// WriteClosedForm writes the textbook view of a load, with the arithmetic behind each figure.
-func WriteClosedForm(w io.Writer, c *model.ClosedForm) error {
+// WriteClosedForm writes the textbook view of the named load, with the arithmetic behind each
+// figure. It starts with an empty line, and writes nothing for nil.
+func WriteClosedForm(w io.Writer, name string, c *model.ClosedForm) error {
+	if c == nil {
+		return nil
+	}
 	service, perRank := seconds(c.Service), ""
 	if c.Ranks > 1 {
 		perRank = " / " + countOf(c.Ranks, "rank")
@@ -33,7 +38,7 @@ func WriteClosedForm(w io.Writer, c *model.ClosedForm) error {
 	if c.Places > 0 {
 		sums.add("places (K)", count(c.Places)+" on a rank, waiting or in prefill")
 	}
-	text := "By hand: prefill alone, one request at a time\n" + sums.text()
+	text := "\n" + wrap("", "To check by hand: "+cmp.Or(name, "the load")+" with prefill alone, one request at a time") + sums.text()
 
 	queues := newTable("queue", "mean TTFT", "rejected", "assumes")
 	for _, q := range c.Queues {
