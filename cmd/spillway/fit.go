@@ -120,6 +120,16 @@ func (a *app) fitURL(ctx context.Context, t *target, s *scenarios.Scenario, know
 func fitFiles(paths []string, known *model.Deployment) (*model.Fitted, []*record.Run, error) {
 	var runs []*record.Run
 	for _, path := range paths {
+		if !record.IsRun(path) && model.IsLog(path) {
+			if len(paths) > 1 {
+				return nil, nil, badInput(fmt.Errorf("%s is a scheduler log, which is fitted alone: fit it first, and give the result as --deployment", path))
+			}
+			fitted, err := model.FitLog(path, known)
+			if err != nil {
+				return nil, nil, badInput(err)
+			}
+			return fitted, nil, nil
+		}
 		run, err := record.Open(path)
 		if err != nil {
 			return nil, nil, badInput(err)
@@ -135,10 +145,21 @@ func fitFiles(paths []string, known *model.Deployment) (*model.Fitted, []*record
 }
 
 func (a *app) printFit(fitted *model.Fitted, runs []*record.Run, f fitFlags) error {
-	if f.json {
-		return reports.WriteJSON(a.stdout, fitted)
+	document := struct {
+		*model.Fitted
+		ClosedForm *model.ClosedForm `json:"closed_form,omitempty"`
+	}{Fitted: fitted}
+	var busiest string // of the runs whose arrivals do not follow the replies
+	for _, run := range runs {
+		c, err := model.ClosedFormOfRun(run, fitted.Deployment)
+		if err == nil && run.Concurrency == 0 && (document.ClosedForm == nil || c.Drain > document.ClosedForm.Drain) {
+			document.ClosedForm, busiest = c, run.Name
+		}
 	}
-	err := reports.WriteFit(a.stdout, fitted)
+	if f.json {
+		return reports.WriteJSON(a.stdout, document)
+	}
+	err := errors.Join(reports.WriteFit(a.stdout, fitted), reports.WriteClosedForm(a.stdout, busiest, document.ClosedForm))
 	if f.out != "" {
 		fmt.Fprintf(a.stdout, "\nWrote %s.\n", reports.Plain(f.out))
 	} else {

@@ -13,6 +13,9 @@ import (
 	"github.com/spillway-llm/spillway/scenarios"
 )
 
+// closedFormLimit is the most attempts for which the closed-form view is worth one more draw.
+const closedFormLimit = 200_000
+
 type predictFlags struct {
 	deployment, out string
 	sets            []string
@@ -66,8 +69,12 @@ func (a *app) predict(source string, f predictFlags) error {
 	}
 	document := struct {
 		*model.Prediction
-		Measured *record.Summary `json:"measured,omitempty"`
+		Measured   *record.Summary   `json:"measured,omitempty"`
+		ClosedForm *model.ClosedForm `json:"closed_form,omitempty"`
 	}{Prediction: p}
+	if p.Requests <= closedFormLimit {
+		document.ClosedForm, _ = model.ClosedFormOfScenario(s, d) // Predict has warned of what it lacks
+	}
 	if measured != nil {
 		document.Measured = new(measured.Summary(model.Targets(s)))
 	}
@@ -80,7 +87,8 @@ func (a *app) predict(source string, f predictFlags) error {
 		err = reports.WriteSummary(a.stdout, s.Name, p.Summary)
 	}
 	fmt.Fprintln(a.stdout)
-	return errors.Join(err, reports.WritePrediction(a.stdout, p), reports.WriteWarnings(a.stderr, p.Warnings))
+	return errors.Join(err, reports.WritePrediction(a.stdout, p), reports.WriteClosedForm(a.stdout, s.Name, document.ClosedForm),
+		reports.WriteWarnings(a.stderr, p.Warnings))
 }
 
 // predictInputs also returns the run, if source is one.
