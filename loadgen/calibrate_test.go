@@ -60,7 +60,7 @@ func TestCalibrationAdaptsToTheServer(t *testing.T) {
 		"fast":                  {&oneAtATime{tokensPerS: 50000, step: 10 * ms, limit: 200}, 15000},
 		"one slot":              {&oneAtATime{tokensPerS: 3300, step: 10 * ms, limit: 32, serialDecode: true}, 15000},
 		"a limit it keeps back": {&oneAtATime{tokensPerS: 3300, step: 25 * ms, limit: 8, room: 4000}, 2048},
-		"a hiccup":              {&oneAtATime{tokensPerS: 20000, step: 10 * ms, limit: 32, hiccup: 4}, 15000},
+		"a hiccup":              {&oneAtATime{tokensPerS: 5000, step: 10 * ms, limit: 32, hiccup: 4}, 15000},
 		"very slow":             {&oneAtATime{tokensPerS: 200, step: 100 * ms, limit: 4}, 500},
 	} {
 		synctest.Test(t, func(t *testing.T) {

@@ -69,7 +69,7 @@ func serve(t *testing.T, h http.Handler) (cfg Config, kill func()) {
 type asked struct {
 	*http.Request
 	w      http.ResponseWriter
-	fields map[string]any
+	fields map[string]any // only of a short request
 	words  []string
 	tokens int
 }
@@ -96,7 +96,7 @@ func generator(pages map[string]string, answer func(asked)) http.Handler {
 			} `json:"sampling_params"`
 		}
 		a := asked{Request: r, w: w}
-		if json.Unmarshal(body, &typed) != nil || json.Unmarshal(body, &a.fields) != nil {
+		if json.Unmarshal(body, &typed) != nil || len(body) < 10<<10 && json.Unmarshal(body, &a.fields) != nil {
 			http.Error(w, "not JSON", http.StatusBadRequest)
 			return
 		}
