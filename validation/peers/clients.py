@@ -1,0 +1,133 @@
+"""Client CPU and TTFT error, for Spillway and other load generators against one server."""
+
+import sys
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench import Target, figure, publish, quantile, sized, table, verdicts
+from generators import ENV, OURS, PEERS, Generator
+from loopback import Load, serve
+from process import Failed, family_cpu, measure
+
+# The two loads differ in their output alone, so the difference in CPU is the tokens'.
+SHORT = Load(rate=sized(50, 10), seconds=sized(12, 6), prompt_tokens=1000, output_tokens=2)
+LONG = Load(SHORT.rate, SHORT.seconds, SHORT.prompt_tokens, output_tokens=100)
+# By this share of the requests, connections are open and streams end as fast as they begin.
+STEADY_FROM = 0.3
+
+
+@dataclass
+class Trial:
+    """One run. The first three cover its steady part."""
+
+    cpu: float
+    requests: int
+    tokens: int
+    error_p50: float
+    error_p99: float
+
+
+def trial(generator: Generator, load: Load) -> Trial:
+    samples: list[tuple[float, int, int]] = []
+    with tempfile.TemporaryDirectory() as name, serve(ttft="100ms", step="20ms") as server:
+        folder = Path(name)
+
+        def sample(pid: int) -> None:
+            counts = server.get("counts")
+            if STEADY_FROM * load.requests <= counts["requests"] < load.requests:
+                samples.append((family_cpu(pid), counts["requests"], counts["tokens"]))
+
+        command = generator.command(server.url, load, folder)
+        cost = measure(command, folder, env=ENV, watch=sample, every=0.5)
+        ttfts, delays = generator.ttfts(folder), server.get("delays")
+        tokens = server.get("counts")["tokens"]
+    if len(ttfts) != load.requests or tokens != load.requests * load.output_tokens:
+        raise Failed(f"of {load.requests} requests, {len(ttfts)} succeeded, with {tokens} tokens")
+    if len(samples) < 2:
+        raise Failed("its requests came all at once")
+    first, last = samples[0], samples[-1]
+    result = Trial(
+        cpu=last[0] - first[0],
+        requests=last[1] - first[1],
+        tokens=last[2] - first[2],
+        error_p50=quantile(ttfts, 0.5) - quantile(delays, 0.5),
+        error_p99=quantile(ttfts, 0.99) - quantile(delays, 0.99),
+    )
+    print(f"{generator.name}, in {cost.wall:.0f} s: {result}", file=sys.stderr)
+    return result
+
+
+@dataclass
+class Client:
+    name: str
+    short: Trial
+    long: Trial
+
+    def token_us(self) -> float:
+        """Solve cpu = requests * a + tokens * b, over both runs, for b."""
+        s, n = self.short, self.long
+        more_cpu = n.cpu / n.requests - s.cpu / s.requests
+        return 1e6 * more_cpu / (n.tokens / n.requests - s.tokens / s.requests)
+
+    def request_us(self) -> float:
+        return (1e6 * self.short.cpu - self.short.tokens * self.token_us()) / self.short.requests
+
+    def row(self) -> list[str]:
+        errors = (f"{1e3 * t.error_p50:.2f} / {1e3 * t.error_p99:.2f}" for t in self.trials())
+        return [self.name, figure(self.request_us()), figure(self.token_us()), *errors]
+
+    def trials(self) -> tuple[Trial, Trial]:
+        return self.short, self.long
+
+
+def client(generator: Generator) -> Client:
+    return Client(generator.name, trial(generator, SHORT), trial(generator, LONG))
+
+
+def compare(ours: Client, peers: list[Client]) -> list[Target]:
+    def cpu(what: str, of: Callable[[Client], float]) -> Target:
+        best = min(peers, key=of)
+        if min(of(ours), of(best)) <= 0:
+            raise Failed(f"noise hides the {what}; use a quieter machine")
+        times = of(best) / of(ours)
+        measured = f"{times:.1f} times less than {best.name}"
+        return Target(what, "10 times less than the best", measured, times >= 10)
+
+    def error(what: str, of: Callable[[Trial], float]) -> Target:
+        def worst(c: Client) -> float:
+            return 1e3 * max(abs(of(t)) for t in c.trials())
+
+        best = min(peers, key=worst)
+        measured = f"{worst(ours):.2f} ms; {best.name} has {worst(best):.2f} ms"
+        return Target(what, "no more than the best", measured, worst(ours) <= worst(best))
+
+    return [
+        cpu("CPU per request", Client.request_us),
+        cpu("CPU per streamed token", Client.token_us),
+        error("TTFT error at p50", lambda t: t.error_p50),
+        error("TTFT error at p99", lambda t: t.error_p99),
+    ]
+
+
+def main() -> None:
+    ours, peers, absent = client(OURS), [], []
+    for generator in PEERS:
+        try:
+            peers.append(client(generator))
+        except (Failed, OSError) as reason:
+            print(f"{generator.name}: {reason}", file=sys.stderr)
+            absent.append(f"{generator.name} did not run: {str(reason).splitlines()[0]}.")
+    if not peers:
+        sys.exit("No other tool ran: try the install stage")
+    errors = (
+        f"TTFT error with {load.output_tokens} tokens, p50 / p99, ms" for load in (SHORT, LONG)
+    )
+    header = ["Client", "CPU per request, µs", "CPU per token, µs", *errors]
+    details = table(header, (c.row() for c in (ours, *peers)))
+    publish("clients", verdicts(compare(ours, peers)), details, *absent)
+
+
+if __name__ == "__main__":
+    main()
