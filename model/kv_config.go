@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/spillway-llm/spillway/internal/textfile"
 )
@@ -70,7 +71,7 @@ func parseArchitecture(data []byte) (architecture, error) {
 	if err := json.Unmarshal(data, &file); err != nil {
 		var wrong *json.UnmarshalTypeError
 		if errors.As(err, &wrong) && wrong.Field != "" {
-			return architecture{}, fmt.Errorf("%s cannot be a %s", wrong.Field, wrong.Value)
+			return architecture{}, fmt.Errorf("%s cannot be a %s", wrong.Field[strings.LastIndexByte(wrong.Field, '.')+1:], wrong.Value)
 		}
 		return architecture{}, fmt.Errorf("not a JSON object: %w", err)
 	}

@@ -63,7 +63,7 @@ var configCases = []struct {
 	{name: "v4", json: `{"num_hidden_layers":2,"head_dim":512,"qk_rope_head_dim":64,"index_head_dim":128,"compress_ratios":[4,128,4]}`, want: 116.8 + 179 + 4.5625 + 64},
 	{name: "empty", json: `{}`, wantErr: "num_hidden_layers is missing"},
 	{name: "yaml", json: `layers: 3`, wantErr: "not a JSON object"},
-	{name: "wrong type", json: `{"num_hidden_layers":"32"}`, wantErr: "num_hidden_layers cannot be a string"},
+	{name: "wrong type", json: `{"num_hidden_layers":"32"}`, wantErr: ": num_hidden_layers cannot be a string"},
 	{name: "negative", json: `{"num_hidden_layers":-1}`, wantErr: "not a plausible"},
 	{name: "linear", json: `{"num_hidden_layers":1,"num_key_value_heads":1,"head_dim":8,"layer_types":["linear_attention"]}`, wantErr: "kv.bytes_per_token"},
 }

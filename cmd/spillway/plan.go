@@ -18,6 +18,7 @@ type planFlags struct {
 	deployment, html, out string
 	sets                  []string
 	overwrite, json       bool
+	replications          int
 	target                *target
 }
 
@@ -44,6 +45,7 @@ it. --deployment and --set then give what is already known, such as its memory.`
 	flags.StringVar(&f.html, "html", "", "also write a report to `FILE`")
 	flags.StringVar(&f.out, "out", "", "with --url, save the fitted deployment to `FILE`, to plan again without measuring")
 	flags.BoolVar(&f.overwrite, "overwrite", false, "replace an --out that was written by hand")
+	flags.IntVar(&f.replications, "replications", 0, "draws behind the bound on each limit (default: 4 to 20, fewer for a large scenario)")
 	flags.BoolVar(&f.json, "json", false, "print one JSON document")
 	addSetFlag(cmd, &f.sets)
 	f.target = addCalibrationFlags(cmd)
@@ -66,7 +68,10 @@ func (a *app) plan(ctx context.Context, scenario string, f planFlags) error {
 	}
 
 	progress := a.progress()
-	advice, err := plan.Advise(ctx, s, d, plan.Options{Progress: func(step string) { progress.Update("plan: %s", step) }})
+	advice, err := plan.Advise(ctx, s, d, plan.Options{
+		Replications: f.replications,
+		Progress:     func(step string) { progress.Update("plan: %s", step) },
+	})
 	progress.Done()
 	if err != nil {
 		return badInput(err)
@@ -82,7 +87,7 @@ func (a *app) plan(ctx context.Context, scenario string, f planFlags) error {
 // fitForPlan finds what mistakes it can before it loads the server.
 func (a *app) fitForPlan(ctx context.Context, s *scenarios.Scenario, known *model.Deployment, f planFlags) (*model.Fitted, error) {
 	asFit := fitFlags{out: f.out, overwrite: f.overwrite, target: f.target}
-	if err := errors.Join(plan.Check(s, known), asFit.check(nil)); err != nil {
+	if err := errors.Join(plan.Check(s, known, plan.Options{Replications: f.replications}), asFit.check(nil)); err != nil {
 		return nil, badInput(err)
 	}
 	fitted, _, err := a.fitURL(ctx, f.target, s, known)

@@ -32,11 +32,11 @@ func (f *findings) verdict(a *Advice) string {
 	}
 	switch {
 	case len(f.targets) == 0 && a.Feasible:
-		return "The scenario sets no TTFT target, so no limit is advised: add one, such as --set slo.ttft_p99=30s. As things are, " + result + "."
+		return "The scenario sets no TTFT target, so no limit is advised: add one, such as --set slo.ttft_p99=30s. On this scenario " + result + "."
 	case a.Feasible && !hasSLO(f.scenario):
 		return "The scenario sets no TTFT target, so the limit only keeps waits under the clients' time-out. With these flags " + result + "."
 	case a.Feasible && !a.Queue.Met:
-		return "The SLO holds on this scenario, but no limit keeps it under overload. With these flags " + result + "."
+		return "The SLO holds on this scenario, but no limit is sure to keep it under overload or on a slower run. With these flags " + result + "."
 	case a.Feasible:
 		return "The SLO can be met. With these flags " + result + "."
 	}
@@ -47,6 +47,9 @@ func (f *findings) verdict(a *Advice) string {
 		missed[i] = m.describe()
 	}
 	switch t := f.requests.bound.target; {
+	case len(f.targets) > 0 && !a.Queue.Met && worst(f.targets, s).ratio <= 1:
+		return fmt.Sprintf("No limit can guarantee %s. This run keeps it, but under overload or on a slower run even the shortest queue can miss it. With these flags %s.",
+			t.describe(), strings.Join(missed, ", and "))
 	case len(f.targets) > 0 && !a.Queue.Met:
 		return fmt.Sprintf("No limit can meet %s: even the shortest queue is too slow. With these flags %s.", t.describe(), strings.Join(missed, ", and "))
 	case len(f.targets) > 0 && shed >= 0:
@@ -91,7 +94,7 @@ func (f *findings) whyLimit(a *Advice) string {
 	pace := fmt.Sprintf("Under overload the deployment serves %s.", perSecond(f.saturated.capacity))
 	switch {
 	case !f.requests.met:
-		return fmt.Sprintf("Even at a limit of 1, %s can reach %s, as a request still needs its own prefill and waits for the work under way. "+
+		return fmt.Sprintf("Even at a limit of 1, %s can reach %s under overload or on a slow run, as a request still needs its own prefill and waits for the work under way. "+
 			"%s is the largest limit that adds no more than a tenth to that.", t.statistic.name, seconds(f.requests.floor.ratio*f.requests.floor.target.seconds), limit)
 	case f.requests.capped:
 		return fmt.Sprintf("%s A limit of %s keeps %s, and is the highest that was tried.", pace, limit, t.describe())

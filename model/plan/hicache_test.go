@@ -13,7 +13,7 @@ import (
 func TestCacheIsTheSmallestThatGainsEnough(t *testing.T) {
 	t.Parallel()
 	s, d := load(t, shared, "colocated", "overlap=false")
-	a := advise(t, s, d)
+	a := adviseQuickly(t, s, d)
 	h := a.HiCache
 	// 40 prefixes of 10,000 tokens take 33 GB a rank at 81,920 bytes a token.
 	if !h.Enable || h.SizeGB < 30 || h.SizeGB > 45 || h.SizeGB != math.Trunc(h.SizeGB) || math.Abs(h.HostGB-4*h.SizeGB) > 0.01 {
@@ -35,10 +35,10 @@ func TestCacheIsTheSmallestThatGainsEnough(t *testing.T) {
 func TestCacheGrowsForTheSLO(t *testing.T) {
 	t.Parallel()
 	s, d := load(t, shared, "colocated", "overlap=false")
-	first := advise(t, s, d)
+	first := adviseQuickly(t, s, d)
 	most := simulate(t, s, d, model.Trial{Seed: s.Seed}, "hicache.size_gb=50").HitRate
 	s.SLO.MinHitRate = new((first.Predicted.HitRate + most) / 2)
-	if a := advise(t, s, d); !a.Feasible || a.HiCache.SizeGB <= first.HiCache.SizeGB || a.HiCache.SizeGB >= 50 {
+	if a := adviseQuickly(t, s, d); !a.Feasible || a.HiCache.SizeGB <= first.HiCache.SizeGB || a.HiCache.SizeGB >= 50 {
 		t.Errorf("feasible = %v at %v GB, against %v GB without the target", a.Feasible, a.HiCache.SizeGB, first.HiCache.SizeGB)
 	}
 }

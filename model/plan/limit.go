@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -22,6 +23,8 @@ const (
 	requestBudget   = 60_000
 	minReplications = 4
 	maxReplications = 20
+
+	maxAskedReplications = 1000
 
 	// closeEnough is how far above the lowest possible TTFT a limit may go when
 	// the target is out of reach. A limit of 1 would reject much and gain little.
@@ -100,7 +103,7 @@ func (s limitSearch) choose(rough bool) choice {
 	n := search(span{high: top, guess: guess * 3 / 4, step: guess / 4}, 1)
 	if !rough {
 		size := s.size + float64(s.sustained(s.open, s.overload, s.queued(n)).Size())
-		c.replications = min(max(int(requestBudget/size), minReplications), maxReplications)
+		c.replications = cmp.Or(s.replications, min(max(int(requestBudget/size), minReplications), maxReplications))
 		if n > 0 {
 			n = search(span{high: n, guess: n - n/10, step: n / 20}, 1)
 		}

@@ -25,6 +25,9 @@ const maxPlanRequests = 1_000_000
 
 // Options adjust [Advise]. The zero value is ready to use.
 type Options struct {
+	// Replications is the number of draws behind the bound on each candidate
+	// limit. Zero picks 4 to 20, fewer for a large scenario.
+	Replications int
 	// Progress, if set, is told each step as it starts.
 	Progress func(step string)
 }
@@ -36,13 +39,14 @@ func Advise(ctx context.Context, s *scenarios.Scenario, d *model.Deployment, opt
 	if d.Prefill.TokensPerS <= 0 {
 		return nil, errors.New("plan needs the prefill rate: give --deployment or --url, or --set prefill.tokens_per_s=N")
 	}
-	tier, err := prepare(s, d)
+	tier, err := prepare(s, d, opt)
 	if err != nil {
 		return nil, err
 	}
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	p := newPlanner(ctx, fail, s)
+	p.replications = opt.Replications
 	step := func(name string) {
 		if opt.Progress != nil {
 			opt.Progress(name)
@@ -81,12 +85,15 @@ func Advise(ctx context.Context, s *scenarios.Scenario, d *model.Deployment, opt
 
 // Check reports what [Advise] would refuse however d's costs turn out, so that
 // a server need not be measured in vain.
-func Check(s *scenarios.Scenario, d *model.Deployment) error {
-	_, err := prepare(s, d)
+func Check(s *scenarios.Scenario, d *model.Deployment, opt Options) error {
+	_, err := prepare(s, d, opt)
 	return err
 }
 
-func prepare(s *scenarios.Scenario, d *model.Deployment) (hostTier, error) {
+func prepare(s *scenarios.Scenario, d *model.Deployment, opt Options) (hostTier, error) {
+	if n := opt.Replications; n < 0 || n == 1 || n > maxAskedReplications {
+		return hostTier{}, fmt.Errorf("%d replications: choose from 2 to %d", n, maxAskedReplications)
+	}
 	if size := s.Size(); size > maxPlanRequests {
 		return hostTier{}, fmt.Errorf("the scenario has about %s requests, and plan takes at most %s: shorten its durations, which keeps the mix and the rate",
 			units.Count(size), units.Count(maxPlanRequests))
@@ -106,6 +113,8 @@ type planner struct {
 	size     float64             // expected requests
 	targets  []target
 	mix      mix
+
+	replications int // 0 to choose by size
 }
 
 func newPlanner(ctx context.Context, fail context.CancelCauseFunc, s *scenarios.Scenario) *planner {

@@ -70,7 +70,17 @@ func planFor(t *testing.T, scenario, deployment string, sets ...string) *Advice 
 	t.Helper()
 	t.Parallel()
 	s, d := load(t, scenario, deployment, sets...)
-	return advise(t, s, d)
+	return adviseQuickly(t, s, d)
+}
+
+// adviseQuickly is for tests that do not depend on how tight the bound is.
+func adviseQuickly(t *testing.T, s *scenarios.Scenario, d *model.Deployment) *Advice {
+	t.Helper()
+	a, err := Advise(t.Context(), s, d, Options{Replications: 3})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return a
 }
 
 func simulate(t testing.TB, s *scenarios.Scenario, d *model.Deployment, trial model.Trial, sets ...string) record.Summary {
@@ -144,7 +154,7 @@ func TestReferenceBurst(t *testing.T) {
 				value = r.Value / factor
 			}
 			s, d := load(t, "burst", "colocated", r.Key+"="+plainNumber(value), "overlap=false")
-			if got := advise(t, s, d).Feasible; got != want {
+			if got := adviseQuickly(t, s, d).Feasible; got != want {
 				t.Errorf("%s is advised as %v, and at %v feasible = %v", r.Key, r.Value, value, got)
 			}
 		}
@@ -169,7 +179,7 @@ func TestReferenceIncidentIsReviewed(t *testing.T) {
 func TestSetReproducesThePrediction(t *testing.T) {
 	t.Parallel()
 	s, d := load(t, shared, "pd", "kv.device_tokens=100k", "router.max_concurrent_requests=50", "router.refill_per_s=50", "router.queue_size=100", "router.queue_timeout=1m")
-	a := advise(t, s, d)
+	a := adviseQuickly(t, s, d)
 	if got := simulate(t, s, d, model.Trial{Seed: s.Seed}, a.Set...); !reflect.DeepEqual(got, a.Predicted) {
 		t.Errorf("with %v:\n got %+v\nwant %+v", a.Set, got, a.Predicted)
 	}
@@ -189,7 +199,7 @@ func TestLimitHoldsUnderOverloadThoughTheScenarioIsLight(t *testing.T) {
 func TestWhatLowersTheLimit(t *testing.T) {
 	base := []string{"load=0.02", "streams.0.prompt_tokens=2000", "overlap=false"}
 	s, d := load(t, "burst", "colocated", base...)
-	plain := advise(t, s, d).Queue.MaxQueuedRequests
+	plain := adviseQuickly(t, s, d).Queue.MaxQueuedRequests
 	for _, set := range []string{"fit.prefill_error=15%", "client.timeout=15s", "streams.0.slo.ttft_mean=15s", "overlap=true"} {
 		t.Run(set, func(t *testing.T) {
 			q := planFor(t, "burst", "colocated", append(slices.Clone(base), set)...).Queue
@@ -232,6 +242,13 @@ func TestTargetOutOfReach(t *testing.T) {
 	}
 	if len(a.Remedies) != 1 || a.Remedies[0].Key != "prefill.tokens_per_s" {
 		t.Errorf("only faster prefill can help, but remedies = %+v", a.Remedies)
+	}
+}
+
+func TestTargetThatOnlyOverloadBreaks(t *testing.T) {
+	a := planFor(t, "burst", "colocated", "slo.ttft_p99=10s")
+	if a.Queue.Met || a.Predicted.TTFT.P99 > 10 || !strings.Contains(a.Verdict, "This run keeps it") {
+		t.Errorf("p99 = %v: %s", a.Predicted.TTFT.P99, a.Verdict)
 	}
 }
 
@@ -280,7 +297,7 @@ func TestCancelAtEveryStep(t *testing.T) {
 	for stop := range 5 {
 		ctx, cancel := context.WithCancel(t.Context())
 		steps := 0
-		_, err := Advise(ctx, s, d, Options{Progress: func(string) {
+		_, err := Advise(ctx, s, d, Options{Replications: 2, Progress: func(string) {
 			if steps++; steps > stop {
 				cancel()
 			}
