@@ -88,9 +88,9 @@ def high_water_kib(pid: int) -> int:
 def family_cpu(root: int) -> float:
     """Return the CPU seconds so far of a session's leader, its members and their descendants."""
     stats = {}
-    for pid in filter(str.isdigit, os.listdir("/proc")):
+    for name in filter(str.isdigit, os.listdir("/proc")):
         with contextlib.suppress(OSError):
-            stats[int(pid)] = Path("/proc", pid, "stat").read_text().rpartition(")")[2].split()
+            stats[int(name)] = Path("/proc", name, "stat").read_text().rpartition(")")[2].split()
     parent, session, reaped_user, reaped_system = 1, 3, 13, 14
     family = {pid for pid, stat in stats.items() if int(stat[session]) == root}
     while more := {pid for pid, stat in stats.items() if int(stat[parent]) in family} - family:

@@ -69,7 +69,7 @@ def sweep(times: int, folder: Path) -> Command:
 
 
 def plan(times: int, folder: Path) -> Command:
-    longer = sets(f"streams.*.arrivals.duration={2 * times}h")
+    longer = sets(f"streams.*.arrivals.duration={sized(120, 5) * times}m")
     return ["plan", REPO / "examples/agents.yaml", *DEPLOYMENT, *longer]
 
 
@@ -103,7 +103,7 @@ def job(name: str, arguments: Callable[[int, Path], Command]) -> Job:
 
 
 def fit() -> Target:
-    command = "go test -run ^$ -bench ^BenchmarkFit10000$ -benchtime 1x -cpu 2 ./model".split()
+    command = ["go", "test", "-run=^$", "-bench=Fit10000$", "-benchtime=1x", "-cpu=2", "./model"]
     seconds = float(re.findall(r"([\d.]+) ns/op", measure(command, REPO).stdout)[0]) / 1e9
     return Target(
         "`fit`, 10,000 requests", "10 s on two cores", f"{figure(seconds)} s", seconds < 10
