@@ -67,6 +67,7 @@ func Fit(runs []*record.Run, known *Deployment) (*Fitted, error) {
 		return nil, err
 	}
 	f.judge(out, sure.typicalError)
+	f.warnOfHiddenPrefix(s)
 	out.Warnings = append(f.warnings, f.gaps(out.Deployment, sized)...)
 	return out, nil
 }

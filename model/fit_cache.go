@@ -2,9 +2,11 @@ package model
 
 import (
 	"math"
+	"slices"
 
 	"github.com/spillway-llm/spillway/internal/parallel"
 	"github.com/spillway-llm/spillway/model/engine"
+	"github.com/spillway-llm/spillway/model/record"
 )
 
 // hitError replays with the engine's own cache, and returns how many cached tokens
@@ -73,4 +75,37 @@ func (p *problem) fitCache(c *candidate, open func(string) bool) bool {
 	}
 	set(c, int(size))
 	return true
+}
+
+// warnOfHiddenPrefix tries whether imported runs, which say nothing of sharing, fit far
+// better if every prompt began with the same cached tokens. Such a prefix belongs to the
+// load and not to the server, so it is reported and not stored.
+func (f *fitting) warnOfHiddenPrefix(s *search) {
+	sh := f.shape
+	measured := slices.ContainsFunc(f.runs, func(run *record.Run) bool { return run.Kind != record.Imported })
+	if measured || sh.shares || sh.hitsReported || sh.oneLength() || s.best.loss < 100*chanceLoss {
+		return
+	}
+	const tries = 7
+	var losses [tries]float64
+	prefix := func(i int) int { return sh.shortest * (i + 1) / (tries + 1) }
+	parallel.For(tries, func(i int) {
+		shared := slices.Clone(s.evidence)
+		for j := range shared {
+			shared[j].obs = slices.Clone(shared[j].obs)
+			for k := range shared[j].obs {
+				o := &shared[j].obs[k]
+				o.Request = new(*o.Request)
+				o.CachedTokens = prefix(i)
+			}
+		}
+		c := s.best
+		c.free[termPass] = c.free[termPass] || f.open(termKeys[termPass])
+		newProblem(shared, sh).improve(&c, 2*quickRounds)
+		losses[i] = c.loss
+	})
+	if least := slices.Min(losses[:]); least < s.best.loss/2 {
+		f.warn("hidden_prefix", "the runs fit far better if about %d tokens of every prompt were cached: if the prompts share a prefix, import them again with --shared-prefix",
+			prefix(slices.Index(losses[:], least)))
+	}
 }

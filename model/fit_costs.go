@@ -58,6 +58,10 @@ func (c *candidate) freeTerms() (terms []term) {
 	return terms
 }
 
+// leastAttentionTokens keeps attention from standing in for the whole cost of a token.
+// It takes a context near a transformer's width to equal the rest, and none is narrower.
+const leastAttentionTokens = 256
+
 func (c *candidate) config() engine.Config {
 	cfg, _ := c.d.EngineConfig() // Fit has checked that the host tier can be sized
 	for t, cost := range termsOf(&cfg.Costs) {
@@ -67,6 +71,9 @@ func (c *candidate) config() engine.Config {
 	}
 	if !c.free[termAttention] {
 		cfg.Costs.Attention = cfg.Costs.Token * inverse(float64(c.d.Prefill.AttentionTokens))
+	}
+	if c.free[termToken] && c.free[termAttention] {
+		cfg.Costs.Token = max(cfg.Costs.Token, leastAttentionTokens*cfg.Costs.Attention)
 	}
 	if c.slowdown != 0 {
 		cfg.Slowdown = func(time.Duration) float64 { return 1 + c.slowdown }

@@ -39,7 +39,7 @@ func (f *fitting) writeCosts(out *Fitted, sure *spread) {
 		{same, timeOf(&d.Decode.Step)}, {same, timeOf(&d.Decode.PerRequest)}, {perThousand, timeOf(&d.Decode.Per1KTokens)},
 	}
 	for _, t := range f.best.freeTerms() {
-		cost, key := f.best.costs[t], keys[t]
+		cost, key := *termsOf(&costs)[t], keys[t]
 		if cost == 0 {
 			continue
 		}

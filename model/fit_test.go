@@ -124,3 +124,16 @@ func TestNNLS(t *testing.T) {
 		t.Errorf("got %v, want [1 0]", got)
 	}
 }
+
+func TestFitWarnsOfAHiddenPrefix(t *testing.T) {
+	s := mustScenario(t, `streams: [{arrivals: {type: poisson, rate: 2, duration: 40s}, prefix: {groups: 1, tokens: 3000},
+  prompt_tokens: {dist: uniform, min: 200, max: 4000}, output_tokens: 1}]`)
+	run := measure(t, s, mustDeployment(t, plainCosts+"engine=vllm"), 1)
+	run.Kind = record.Imported
+	for i := range run.Requests {
+		run.Requests[i].Prompt, run.Requests[i].CachedTokens = nil, -1
+	}
+	if f := mustFit(t, nil, run); !warned(f.Warnings, "hidden_prefix") || f.Deployment.Prefill.TokensPerS > 1e6 {
+		t.Errorf("fitted:\n%s%v", f.Deployment.YAML("."), f.Warnings)
+	}
+}
