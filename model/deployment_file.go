@@ -96,5 +96,9 @@ func (d *Deployment) YAML(path string) []byte {
 			}
 		}
 	}
-	return config.YAML(c)
+	text := config.YAML(c)
+	if d.Given("overlap") && !d.Overlap { // zeros are left out, but plan asks about this one unless it is stated
+		text = append(text, "overlap: false\n"...)
+	}
+	return text
 }

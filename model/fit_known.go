@@ -3,6 +3,7 @@ package model
 import (
 	"cmp"
 	"encoding/json"
+	"maps"
 	"slices"
 	"time"
 
@@ -51,6 +52,8 @@ func settled(known *Deployment, server record.Server) (d *Deployment, open func(
 	d.DPAttention = d.DPAttention || server.DPAttention && !known.Given("dp_attention")
 	if server.Overlap != nil && !known.Given("overlap") {
 		d.Overlap, fixed["overlap"] = d.Overlap || *server.Overlap, true
+		d.given = map[string]bool{"overlap": true}
+		maps.Copy(d.given, known.given)
 	}
 	if server.Engine == SGLang && server.ChunkTokens != 0 { // it showed its settings, so these need no search
 		fixed["hicache.tokens"], fixed["prefill.max_requests"] = !server.HiCache, true

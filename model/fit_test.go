@@ -137,3 +137,11 @@ func TestFitWarnsOfAHiddenPrefix(t *testing.T) {
 		t.Errorf("fitted:\n%s%v", f.Deployment.YAML("."), f.Warnings)
 	}
 }
+
+func TestFitKeepsAReportedLackOfOverlap(t *testing.T) {
+	run := &record.Run{Requests: []record.Request{{TTFT: time.Second, E2E: time.Second, PromptTokens: 1000, OutputTokens: 1}}}
+	run.Server = record.Server{Engine: SGLang, Overlap: new(false)}
+	if text := string(mustFit(t, nil, run).Deployment.YAML(".")); !strings.Contains(text, "overlap: false") {
+		t.Errorf("fitted:\n%s", text)
+	}
+}
