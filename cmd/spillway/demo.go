@@ -219,7 +219,7 @@ func (d *demo) sharedPrefixes(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// Only the cache differs, and both servers run at once to save time.
+	d.say("   Two servers now take this load at once. They differ only in the cache, and have no limit.")
 	cache := slices.DeleteFunc(slices.Clone(advice.Set), func(set string) bool { return !strings.HasPrefix(set, "hicache.") })
 	trials := []trial{{name: "without-hicache"}, {name: "with-hicache", sets: cache}}
 	group, ctx := errgroup.WithContext(ctx)
