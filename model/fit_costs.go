@@ -73,7 +73,7 @@ func (c *candidate) config() engine.Config {
 		cfg.Costs.Attention = cfg.Costs.Token * inverse(float64(c.d.Prefill.AttentionTokens))
 	}
 	if c.free[termToken] && c.free[termAttention] {
-		cfg.Costs.Token = max(cfg.Costs.Token, leastAttentionTokens*cfg.Costs.Attention)
+		cfg.Costs.Token += leastAttentionTokens * cfg.Costs.Attention // a sum, as a clamp would have no slope
 	}
 	if c.slowdown != 0 {
 		cfg.Slowdown = func(time.Duration) float64 { return 1 + c.slowdown }
@@ -131,7 +131,7 @@ func (p *problem) scales(c *candidate) [termCount]float64 {
 	prefill := max(k.Pass*passes+s.newTokens*(k.Token+k.Attention*s.context), 1e-4)
 	step := max(k.Step+s.running*(k.StepRequest+k.StepToken*s.prompt), 1e-5)
 	return [termCount]float64{
-		prefill, prefill / s.prompt, prefill / passes, prefill / s.newTokens, prefill / (s.newTokens * s.context), prefill / s.prompt,
+		prefill, prefill / s.prompt, prefill / passes, prefill / s.newTokens, prefill / (s.newTokens * (s.context + leastAttentionTokens)), prefill / s.prompt,
 		step, step / s.running, step / (s.running * s.prompt),
 	}
 }

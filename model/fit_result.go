@@ -40,7 +40,7 @@ func (f *fitting) writeCosts(out *Fitted, sure *spread) {
 	}
 	for _, t := range f.best.freeTerms() {
 		cost, key := *termsOf(&costs)[t], keys[t]
-		if cost == 0 {
+		if cost == 0 || t == termStep && cost < 1e-9 {
 			continue
 		}
 		value := significant(key.value(cost), 4)

@@ -50,7 +50,7 @@ func planFlagBlocks(f plan.Flags) (blocks []string) {
 	if len(f.Nginx) > 0 {
 		add("Or the smg router", strings.Join(f.Router, " "))
 	} else {
-		add("Router flags", strings.Join(f.Router, " "))
+		add("Router flags (smg 1.13 or later; sglang-router has no hard cap)", strings.Join(f.Router, " "))
 	}
 	add("Remove from the server", strings.Join(f.Remove, " "))
 	return blocks
