@@ -232,6 +232,11 @@ func (k *calibration) limit(seconds float64) error {
 		if s.Outcomes.OK < s.Requests || !run.Complete {
 			return nil
 		}
+		if k.server.Mode == "prefill" {
+			// Only a router's cap was sought. Each request shakes hands with a decode server,
+			// so the timings of this flood would pass for slow prefill.
+			k.runs = k.runs[:len(k.runs)-1]
+		}
 		each, tried = max(s.Duration-hold, s.Duration/10)/float64(size), size
 		size = clamp((0.9*time.Until(end).Seconds()-hold)/each, 0, min(5*size, most))
 	}

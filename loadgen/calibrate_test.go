@@ -98,3 +98,21 @@ func TestCalibrationNeedsAServerThatServes(t *testing.T) {
 		}
 	})
 }
+
+func TestCalibrationOfAPDPairKeepsOnlyAFloodThatFoundACap(t *testing.T) {
+	pages := map[string]string{"/get_server_info": `{"disaggregation_mode":"prefill","max_running_requests":256}`}
+	for limit, want := range map[int]int{100: 1, 100_000: 0} {
+		synctest.Test(t, func(t *testing.T) {
+			server := &oneAtATime{tokensPerS: 20000, step: 10 * time.Millisecond, limit: limit}
+			cfg, _ := serve(t, generator(pages, server.answer))
+			runs, err := Calibrate(t.Context(), cfg, Budget{})
+			floods := 0
+			for _, run := range runs {
+				floods += strings.Count(run.Name, "limit")
+			}
+			if err != nil || floods != want {
+				t.Errorf("a cap of %d: kept %d floods, want %d; %v", limit, floods, want, err)
+			}
+		})
+	}
+}
