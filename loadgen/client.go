@@ -102,7 +102,7 @@ func newTransport(cfg Config) (*http.Transport, error) {
 		if err != nil {
 			return nil, err
 		}
-		return &connection{Conn: conn}, nil
+		return &connection{Conn: newSocket(conn)}, nil
 	}
 	if cfg.CAFile == "" {
 		return t, nil
