@@ -30,7 +30,7 @@ def run(load: Load, step: str = "20ms") -> Run:
 
 def open_streams() -> Target:
     # A token a second keeps the first stream open until well after the last has begun.
-    load = Load(rate=sized(2000, 100), seconds=5, prompt_tokens=1000, output_tokens=12)
+    load = Load(rate=sized(1250, 50), seconds=8, prompt_tokens=1000, output_tokens=15)
     got = run(load, step="1s")
     measured = f"{figure(got.peak_mb)} MB with {got.peak_open:,} open at once"
     met = got.peak_open >= 10_000 and got.peak_mb < 1000
