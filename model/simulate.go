@@ -240,10 +240,10 @@ func (s *simulation) finish(f *flight, now time.Duration, outcome record.Outcome
 	if f.started {
 		r.TTFT, r.OutputTokens, r.CachedTokens = f.first-f.sent, f.Generated, f.CachedTokens
 	}
-	switch {
-	case outcome == record.OK:
+	switch outcome {
+	case record.OK:
 		r.Status, r.Code = http.StatusOK, http.StatusOK
-	case outcome == record.Abandoned:
+	case record.Abandoned:
 		r.Reason = record.ReasonTimeout
 	default:
 		s.describeRefusal(r, cause)

@@ -78,7 +78,7 @@ func (e *Engine) Cancel(now time.Duration, r *Request) {
 	e.uncount(r)
 	seen := e.now
 	if poll := e.cfg.AbortPoll; poll > 0 && !r.started {
-		seen = r.arrived + (e.now-r.arrived+poll-1)/poll*poll
+		seen = r.arrived + (e.now - r.arrived + poll - 1).Truncate(poll)
 	}
 	e.after(seen, hangUpSeen, r)
 }

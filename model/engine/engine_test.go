@@ -182,26 +182,26 @@ func TestScheduling(t *testing.T) {
 	for name, c := range map[string]struct {
 		cfg         Config
 		arrivals    []arrival
-		first, ends []time.Duration
+		first, ends []int // ms
 	}{
-		"prefill stalls decode":             {Config{}, two, []time.Duration{1000, 2000}, []time.Duration{2500, 2000}},
-		"overlap runs the step built ahead": {Config{Overlap: true}, two, []time.Duration{1000, 2125}, []time.Duration{2500, 2125}},
-		"vLLM decodes during prefill":       {Config{Scheduler: VLLM}, two, []time.Duration{1000, 2000}, []time.Duration{2375, 2000}},
-		"one slot":                          {Config{MaxRunning: 1}, two, []time.Duration{1000, 2500}, []time.Duration{1500, 2500}},
-		"KV for one":                        {Config{DeviceTokens: 2000}, two, []time.Duration{1000, 2500}, []time.Duration{1500, 2500}},
+		"prefill stalls decode":             {Config{}, two, []int{1000, 2000}, []int{2500, 2000}},
+		"overlap runs the step built ahead": {Config{Overlap: true}, two, []int{1000, 2125}, []int{2500, 2125}},
+		"vLLM decodes during prefill":       {Config{Scheduler: VLLM}, two, []int{1000, 2000}, []int{2375, 2000}},
+		"one slot":                          {Config{MaxRunning: 1}, two, []int{1000, 2500}, []int{1500, 2500}},
+		"KV for one":                        {Config{DeviceTokens: 2000}, two, []int{1000, 2500}, []int{1500, 2500}},
 		"PD keeps decode apart": {Config{DecodeRanks: 1, MaxQueued: 1}, append(two[:2:2], arrival{500 * ms, 0, distinct(2, 1024), 1}),
-			[]time.Duration{1125, 3000, 3000}, []time.Duration{1500, 3000, 3000}},
+			[]int{1125, 3000, 3000}, []int{1500, 3000, 3000}},
 		"one batch shares nothing": {Config{}, []arrival{{0, 0, distinct(0, 1024), 1}, {1 * ms, 0, shared, 1}, {2 * ms, 0, shared, 1}},
-			[]time.Duration{1000, 3000, 3000}, []time.Duration{1000, 3000, 3000}},
+			[]int{1000, 3000, 3000}, []int{1000, 3000, 3000}},
 		"a hang-up seen late still costs prefill": {Config{AbortPoll: 4 * time.Second, PrefillRequests: 1},
 			[]arrival{{0, 0, distinct(0, 1024), 1}, {0, 100 * ms, distinct(1, 1024), 1}, {0, 0, distinct(2, 1024), 1}},
-			[]time.Duration{1000, 0, 3000}, []time.Duration{1000, 2000, 3000}},
-		"waiting time-out": {Config{MaxRunning: 1, WaitingTimeout: 200 * ms}, two, []time.Duration{1000, 0}, []time.Duration{1500, 1250}},
+			[]int{1000, 0, 3000}, []int{1000, 2000, 3000}},
+		"waiting time-out": {Config{MaxRunning: 1, WaitingTimeout: 200 * ms}, two, []int{1000, 0}, []int{1500, 1250}},
 	} {
 		c.cfg.Costs = costs
 		got, _ := play(t, c.cfg, c.arrivals)
 		for i, o := range got {
-			if o.First != c.first[i]*ms || o.End != c.ends[i]*ms {
+			if o.First != time.Duration(c.first[i])*ms || o.End != time.Duration(c.ends[i])*ms {
 				t.Errorf("%s: request %d has first token at %v and ends at %v, want %d and %d ms", name, i, o.First, o.End, c.first[i], c.ends[i])
 			}
 		}

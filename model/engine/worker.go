@@ -127,8 +127,8 @@ func (w *worker) intake() {
 			e.end(w.dequeue(i), Rejected, WaitingTimeout)
 		}
 	}
-	for i := 0; i < len(w.inbox); i++ {
-		w.enqueue(w.inbox[i])
+	for _, r := range w.inbox {
+		w.enqueue(r)
 	}
 	w.inbox = w.inbox[:0]
 }
