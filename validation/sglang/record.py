@@ -85,7 +85,7 @@ def held_out(recording: Recording) -> None:
         run("bursts", "Bursts past the limit")
         run("prefixes", "Shared prefixes, evicted")
         run("turns", "Five-turn conversations")
-        run("long-replies", "Long replies, KV full")
+        run("long-replies", "Long replies")
         run("retries", "Give up and retry")
 
 
@@ -161,7 +161,7 @@ def main() -> int:
         help=f"of {', '.join(EXPERIMENTS)}; limit and cache use the fit of held-out",
     )
     parser.add_argument("--folder", type=Path, default=FOLDER, help="default: %(default)s")
-    parser.add_argument("--seed", type=int, default=1, help="default: %(default)s")
+    parser.add_argument("--seed", type=int, default=100, help="default: %(default)s")
     args = parser.parse_args()
     if unknown := [name for name in args.experiments if name not in EXPERIMENTS]:
         parser.error(f"unknown experiment {unknown[0]}")

@@ -26,7 +26,7 @@ MODEL_DIR = RIG_DIR / "model"
 MODEL_NAME = "rig"
 HOST = "127.0.0.1"
 PORTS = range(31000, 32000)
-START_TIMEOUT_S = 300
+START_TIMEOUT_S = 600
 ROUTER_MODULES = {"sglang-router": "sglang_router.launch_router", "smg": "smg.launch_router"}
 
 # A caller's flags come after these, and the last value of a flag wins.

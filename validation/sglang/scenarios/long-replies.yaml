@@ -1,4 +1,4 @@
-# Replies so long that KV holds requests back.
+# Replies so long that KV can hold requests back.
 streams:
   - name: long
     arrivals: {rate: 2.5/s, duration: 18s}
