@@ -36,7 +36,7 @@ func (c *client) post(ctx context.Context, k call) (*http.Response, *upload, err
 		resp, err := c.transport.RoundTrip(u.attach(c.request(ctx, http.MethodPost, c.endpoint)))
 		u.connected()
 		if err == nil && u.conn != nil {
-			u.conn.refused.Store(resp.StatusCode != http.StatusOK)
+			u.conn.doomed.Store(mayCloseAfter(resp))
 		}
 		if err == nil || ctx.Err() != nil || try == staleConnections || !u.metClose(err) {
 			return resp, u, err

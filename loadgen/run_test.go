@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"net/http"
 	"os"
@@ -84,21 +85,33 @@ func TestEveryAttemptIsRecordedAndNoneIsRepeated(t *testing.T) {
 	})
 }
 
-func TestCloseAfterARefusalIsNoOutage(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var answered atomic.Int64
-		run := collect(t, scenario(t, steady(10, 1)), bare(t, func(a asked) {
-			answered.Add(1)
-			conn, _, _ := http.NewResponseController(a.w).Hijack()
-			defer conn.Close()
-			_, _ = conn.Write([]byte("HTTP/1.1 429 Too Many Requests\r\nContent-Length: 0\r\n\r\n"))
-			time.Sleep(150 * time.Millisecond) // the next request is on its way by then
-		}))
-		if got := outcomes(run); got != (record.Outcomes{Rejected: 10}) || answered.Load() != 10 {
-			t.Errorf("%+v, and the server answered %d", got, answered.Load())
-		}
-		time.Sleep(time.Second)
-	})
+func TestOnlyAKnownUnannouncedCloseIsNoOutage(t *testing.T) {
+	const events = tokenEvent + finishEvent + doneEvent
+	stream := fmt.Sprintf("Content-Type: text/event-stream\r\nContent-Length: %d\r\n\r\n%s", len(events), events)
+	for name, c := range map[string]struct {
+		reply    string
+		want     record.Outcomes
+		answered int64
+	}{
+		"a refusal":          {"429 Too Many Requests\r\nContent-Length: 0\r\n\r\n", record.Outcomes{Rejected: 10}, 10},
+		"llama.cpp's stream": {"200 OK\r\nServer: llama.cpp\r\n" + stream, record.Outcomes{OK: 10}, 10},
+		"another's stream":   {"200 OK\r\n" + stream, record.Outcomes{OK: 5, Failed: 5}, 5},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			var answered atomic.Int64
+			run := collect(t, scenario(t, steady(10, 1)), bare(t, func(a asked) {
+				answered.Add(1)
+				conn, _, _ := http.NewResponseController(a.w).Hijack()
+				defer conn.Close()
+				_, _ = conn.Write([]byte("HTTP/1.1 " + c.reply))
+				time.Sleep(150 * time.Millisecond) // the next request is on its way by then
+			}))
+			if got := outcomes(run); got != c.want || answered.Load() != c.answered {
+				t.Errorf("after %s: %+v, and the server answered %d", name, got, answered.Load())
+			}
+			time.Sleep(time.Second)
+		})
+	}
 }
 
 // hungUp is a connection whose server takes no more than the start of a request.

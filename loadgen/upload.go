@@ -68,10 +68,16 @@ func (u *upload) drop() {
 
 func (u *upload) connected() { unconnectedBytes.Add(-u.counted.Swap(0)) }
 
-// connection remembers how its last request was answered.
+// connection remembers whether its last reply may be followed by a close.
 type connection struct {
 	net.Conn
-	refused atomic.Bool
+	doomed atomic.Bool
+}
+
+// mayCloseAfter knows the servers that close a connection with no notice: SGLang's
+// router after a refusal, whose body it has not read, and llama.cpp after every stream.
+func mayCloseAfter(resp *http.Response) bool {
+	return resp.StatusCode != http.StatusOK || resp.Header.Get("Server") == "llama.cpp"
 }
 
 // Write hides that the server has closed the connection, and leaves that for
@@ -84,12 +90,10 @@ func (c *connection) Write(p []byte) (int, error) {
 	return n, err
 }
 
-// metClose reports whether a round trip failed only because the server was done
-// with the connection. SGLang's router refuses a request without reading its
-// body, and then closes the connection with no notice.
+// metClose reports whether a round trip failed only because the server was done with the connection.
 func (u *upload) metClose(err error) bool {
 	// net/http does not export this error, which means that the close came before the request.
-	return u.reused && (strings.Contains(err.Error(), "server closed idle connection") || u.conn != nil && u.conn.refused.Load())
+	return u.reused && (strings.Contains(err.Error(), "server closed idle connection") || u.conn != nil && u.conn.doomed.Load())
 }
 
 func (u *upload) gotConn(info httptrace.GotConnInfo) {

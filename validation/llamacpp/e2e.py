@@ -29,7 +29,7 @@ def check_burst(url: str, run: Path) -> None:
 
 
 def check_sweep(url: str, run: Path) -> None:
-    """Send several lengths one at a time, on the other API."""
+    """Send several lengths one at a time, on the other API and with no proxy."""
     changes = [
         "streams.0.arrivals={type: closed, concurrency: 1, count: 12}",
         "streams.0.prompt_tokens={dist: uniform, min: 100, max: 4000}",
@@ -68,7 +68,7 @@ def main() -> None:
     with workspace() as work:
         burst, sweep = work / "burst", work / "sweep"
         with llama_server(work) as server, nginx(work, server, LIMIT) as url:
-            check_sweep(url, sweep)
+            check_sweep(server, sweep)
             check_burst(url, burst)
         check_model([burst, sweep], work)
         run_spillway("run", BURST, "--url", url, "--out", work / "unreachable", code=1)
