@@ -37,8 +37,12 @@ func (d *demo) perform(ctx context.Context, deployment *model.Deployment, s, com
 	defer server.Close()
 	cfg.ScrapeEvery = max(scale(5*time.Second, 1/speed), 10*time.Millisecond)
 	cfg.Progress = func(p loadgen.Progress) {
-		d.line.Update("   %s simulated: %d sent, %d in flight, %d rejected, TTFT %s",
-			units.Duration(scale(p.Elapsed, speed)), p.Sent, p.InFlight, p.Rejected, units.Duration(scale(p.TTFT, speed)))
+		ttft := ""
+		if p.TTFT > 0 {
+			ttft = ", TTFT " + units.Duration(scale(p.TTFT, speed))
+		}
+		d.line.Update("   %s simulated: %d sent, %d in flight, %d rejected%s",
+			units.Duration(scale(p.Elapsed, speed)), p.Sent, p.InFlight, p.Rejected, ttft)
 	}
 	run, err := loadgen.Collect(ctx, compressed, cfg)
 	if err != nil {

@@ -1,9 +1,6 @@
 package record
 
-import (
-	"slices"
-	"time"
-)
+import "time"
 
 // Summary describes a run's attempts, apart from those of the warm-up.
 // Times are in seconds, and rates are shares of Requests from 0 to 1.
@@ -83,34 +80,6 @@ type Throughput struct {
 	Good         float64 `json:"good_per_s"`     // ok within the targets
 	PromptTokens float64 `json:"prompt_tokens_per_s"`
 	OutputTokens float64 `json:"output_tokens_per_s"`
-}
-
-// Stats describes Count durations, in seconds. Quantiles are exact, by nearest
-// rank. With no durations, all are 0.
-type Stats struct {
-	Count int     `json:"count"`
-	Mean  float64 `json:"mean"`
-	P50   float64 `json:"p50"`
-	P90   float64 `json:"p90"`
-	P95   float64 `json:"p95"`
-	P99   float64 `json:"p99"`
-	Max   float64 `json:"max"`
-}
-
-// NewStats describes values, which it sorts in place.
-func NewStats(values []time.Duration) Stats {
-	n := len(values)
-	if n == 0 {
-		return Stats{}
-	}
-	slices.Sort(values)
-	var sum float64
-	for _, v := range values {
-		sum += float64(v)
-	}
-	// Whole numbers, because 0.95 * 20 is not 19 in floating point.
-	rank := func(percent int) float64 { return float64(values[(n*percent+99)/100-1]) / 1e9 }
-	return Stats{n, sum / float64(n) / 1e9, rank(50), rank(90), rank(95), rank(99), rank(100)}
 }
 
 // Targets are the latencies within which an ok attempt counts toward goodput.

@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bench import Target, figure, publish, quantile, sized, table, verdicts
+from floor import bare_token_us
 from generators import ENV, OURS, PEERS, Generator
 from loopback import Load, serve
 from process import Failed, family_cpu, measure
 
+TTFT, STEP = "100ms", "20ms"
 # The two loads differ in their output alone, so the difference in CPU is the tokens'.
 SHORT = Load(rate=sized(50, 10), seconds=sized(12, 6), prompt_tokens=1000, output_tokens=2)
 LONG = Load(SHORT.rate, SHORT.seconds, SHORT.prompt_tokens, output_tokens=100)
@@ -31,7 +33,7 @@ class Trial:
 
 def trial(generator: Generator, load: Load) -> Trial:
     samples: list[tuple[float, int, int]] = []
-    with tempfile.TemporaryDirectory() as name, serve(ttft="100ms", step="20ms") as server:
+    with tempfile.TemporaryDirectory() as name, serve(TTFT, STEP) as server:
         folder = Path(name)
 
         def sample(pid: int) -> None:
@@ -125,7 +127,11 @@ def main() -> None:
         f"TTFT error with {load.output_tokens} tokens, p50 / p99, ms" for load in (SHORT, LONG)
     )
     header = ["Client", "CPU per request, µs", "CPU per token, µs", *errors]
-    details = table(header, (c.row() for c in (ours, *peers)))
+    with serve(TTFT, STEP) as server:
+        # As many streams as the longer load keeps open.
+        floor = bare_token_us(server, streams=2 * LONG.rate, tokens=sized(500, 50))
+    bare = ["A loop that only reads", "", figure(floor), "", ""]
+    details = table(header, (*(c.row() for c in (ours, *peers)), bare))
     publish("clients", verdicts(compare(ours, peers)), details, *absent)
 
 

@@ -14,7 +14,7 @@ from process import Command, Cost, Failed, measure, median_of
 DEPLOYMENT: Command = ["--deployment", REPO / "examples/colocated.yaml"]
 REQUESTS = sized(1_000_000, 10_000)
 POINTS = sized(1000, 100)
-# Sorting and the processor's caches make ten times the work cost a little over ten times.
+# The processor's caches make ten times the work cost a little over ten times.
 PROPORTIONAL = 12
 
 
@@ -98,8 +98,8 @@ class Job:
 def job(name: str, arguments: Callable[[int, Path], Command]) -> Job:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        once = median_of(sized(3, 1), [SPILLWAY, *arguments(1, folder), "--json"], folder)
-        return Job(name, once, measure([SPILLWAY, *arguments(10, folder), "--json"], folder))
+        commands = ([SPILLWAY, *arguments(times, folder), "--json"] for times in (1, 10))
+        return Job(name, *(median_of(sized(3, 1), command, folder) for command in commands))
 
 
 def fit() -> Target:
