@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// Tally builds a Summary from attempts in any order, keeping at most 40 bytes
+// Tally builds a Summary from attempts in any order, keeping at most five durations
 // of each. It is not safe for concurrent use.
 type Tally struct {
 	targets Targets
@@ -58,7 +58,7 @@ func (t *Tally) Add(r *Request) {
 		c.final[outcome]++
 	}
 	c.first, c.end = min(c.first, r.Sent), max(c.end, r.Sent+max(r.E2E, r.TTFT))
-	c.lateness = append(c.lateness, max(0, r.Sent-r.Scheduled))
+	c.lateness = push(c.lateness, max(0, r.Sent-r.Scheduled))
 	if outcome == OK {
 		c.addOK(r)
 		if t.targets.Met(r) {
@@ -71,7 +71,7 @@ func (t *Tally) Add(r *Request) {
 	}
 	if outcome == Rejected {
 		c.byCode[r.effectiveCode()]++
-		c.rejectTime = append(c.rejectTime, r.E2E)
+		c.rejectTime = push(c.rejectTime, r.E2E)
 	}
 }
 
@@ -82,16 +82,25 @@ func (c *counts) addOK(r *Request) {
 		c.cached += min(r.CachedTokens, r.PromptTokens)
 		c.cacheReported = true
 	}
-	c.ttft = append(c.ttft, r.TTFT)
+	c.ttft = push(c.ttft, r.TTFT)
 	if r.E2E >= r.TTFT {
-		c.e2e = append(c.e2e, r.E2E)
+		c.e2e = push(c.e2e, r.E2E)
 	}
 	if itl, ok := r.ITL(); ok {
-		c.itl = append(c.itl, itl)
+		c.itl = push(c.itl, itl)
 	}
 	if r.MaxGap > 0 {
-		c.maxGap = append(c.maxGap, r.MaxGap)
+		c.maxGap = push(c.maxGap, r.MaxGap)
 	}
+}
+
+// push is append, but doubles a full slice. Growing by append's quarter makes a
+// long run touch five times the memory that it keeps.
+func push(s []time.Duration, d time.Duration) []time.Duration {
+	if len(s) == cap(s) {
+		s = append(make([]time.Duration, 0, max(2*len(s), 8)), s...)
+	}
+	return append(s, d)
 }
 
 // Summary describes the attempts added so far. More may be added afterwards.
