@@ -24,7 +24,7 @@ that were measured elsewhere. It detects the format:
 
   a CSV with arrival_s,input_tokens,output_tokens,ttft_s,e2e_s,status
   vllm bench serve        saved with --save-result --save-detailed
-  sglang bench_serving    saved with --output-details
+  sglang bench_serving    saved with --output-details; server_traffic in SGLang 1.0
   AIPerf                  profile_export.jsonl
   GuideLLM                benchmarks.json
   inference-perf          per_request_lifecycle_metrics.json

@@ -151,7 +151,7 @@ func loopShape(requests []record.Request) (peak int, closed, gaps bool) {
 			return 0, false, false
 		}
 		ends[i], latencies[i] = r.Sent+r.E2E, r.E2E
-		shed = shed || r.Outcome == record.Rejected
+		shed = shed || r.Outcome == record.Rejected || r.E2E == 0 // a rejection inside a 200 has no times
 	}
 	slices.Sort(ends)
 	slices.Sort(latencies)

@@ -169,6 +169,13 @@ func TestClosedLoopsAreNoticed(t *testing.T) {
 	}
 }
 
+func TestABurstWithHiddenRejectionsIsNoClosedLoop(t *testing.T) {
+	run, err := read(t, header+strings.Repeat("0,10,2,0.5,1,200\n0,10,2,,,200\n", 10), Options{})
+	if err != nil || !run.Warned("empty_replies") || run.Warned("looks_closed_loop") {
+		t.Errorf("got %+v, %v", run, err)
+	}
+}
+
 func TestSharedPrefix(t *testing.T) {
 	fromFile := guide(strings.Replace(guideLevel, `"config": {`, `"config": {"requests": {"data": "[{'prefix_tokens': 60}]"}, `, 1))
 	for _, run := range []*record.Run{
