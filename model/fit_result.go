@@ -186,6 +186,8 @@ func (f *fitting) gaps(d *Deployment, cacheSized bool) (w []record.Warning) {
 	}
 	add(d.Engine == "" || d.Engine == Generic && f.open("engine"), "engine_unknown",
 		"the runs do not name the engine, so its scheduling was chosen by fit: add --set engine=sglang, vllm or llama.cpp to get its flags")
+	add(d.Engine == VLLM && f.open("prefill.chunk_tokens"), "chunk_guessed",
+		"vLLM does not report its chunk size, and a wrong guess can move p99 TTFT by 40%: give its --max-num-batched-tokens as --set prefill.chunk_tokens=N")
 	add(s.rejected == 0 && d.MaxQueuedRequests+d.Router.MaxConcurrentRequests == 0, "no_rejections",
 		"nothing was rejected, so any admission limit is unknown: the burst scenario would show one")
 	add(s.oneLength() && f.open(termKeys[termAttention]), "one_prompt_length",

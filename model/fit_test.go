@@ -83,6 +83,16 @@ func TestFitInventsNothing(t *testing.T) {
 	}
 }
 
+func TestFitWarnsWhenItGuessesVLLMsChunk(t *testing.T) {
+	s := mustScenario(t, `streams: [{arrivals: {size: 10}, prompt_tokens: 4000, output_tokens: 1}]`)
+	run := measure(t, s, mustDeployment(t, plainCosts+"engine=vllm"), 1)
+	for known, want := range map[string]bool{"engine=vllm": true, "engine=vllm prefill.chunk_tokens=2048": false} {
+		if f := mustFit(t, mustDeployment(t, known), run); warned(f.Warnings, "chunk_guessed") != want {
+			t.Errorf("with %s: %v", known, f.Warnings)
+		}
+	}
+}
+
 func TestFitKeepsKnownKeys(t *testing.T) {
 	run := measure(t, mustScenario(t, mixedLoad), mustDeployment(t, plainCosts+"engine=sglang prefill.overhead=30ms max_queued_requests=6"), 1)
 	run.Server.ChunkTokens, run.Server.TP = 8192, 2
