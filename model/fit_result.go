@@ -146,9 +146,12 @@ func (f *fitting) compare(out *Fitted) error {
 	return errors.Join(errs...)
 }
 
+// The largest errors at which a fit, of runs or of a log, is still good and still fair.
+const goodError, fairError = 0.10, 0.25
+
 // judge grades the fit by the typical error of one TTFT and of a run's mean.
 func (f *fitting) judge(out *Fitted, typical float64) {
-	const good, fair, few = 0.10, 0.25, 20
+	const few = 20
 	errs := []float64{}
 	for _, r := range out.Runs {
 		if r.Measured.TTFT.Mean > 0 {
@@ -161,11 +164,11 @@ func (f *fitting) judge(out *Fitted, typical float64) {
 		ofMean = quantile(errs, 0.5)
 	}
 	switch worst := max(typical, ofMean); {
-	case worst > fair:
+	case worst > fairError:
 		out.Deployment.Fit.Quality = poorFit
 		f.warn("poor_fit", "this is a poor fit: a request's TTFT is typically off by %.0f%%, and a run's mean by %.0f%%. "+
 			"Give the engine, replicas and dp with --deployment, and measure with no other traffic", 100*typical, 100*ofMean)
-	case worst > good || f.shape.answered < few:
+	case worst > goodError || f.shape.answered < few:
 		out.Deployment.Fit.Quality = fairFit
 	default:
 		out.Deployment.Fit.Quality = goodFit

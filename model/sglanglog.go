@@ -229,12 +229,12 @@ func (f *logFitting) judgePrefill(fit *costFit, timings int) {
 		info.DriftPeriod = time.Duration(min(max(sum.seconds/10, 1), 3600)) * time.Second
 	}
 	stalls := timings - len(fit.used)
-	const good, fair, fewBatches = 0.10, 0.25, 20
+	const fewBatches = 20
 	switch worst := max(fit.typicalError, z90*info.PrefillError, float64(stalls)/float64(timings)); {
-	case worst > fair:
+	case worst > fairError:
 		info.Quality = poorFit
 		f.warn("poor_fit", "this is a poor fit, and the cost of prefill may be off by %.0f%%: give a longer log of one busy server, or use fit --url", 100*worst)
-	case worst > good || sum.amounts[1] < fewBatches:
+	case worst > goodError || sum.amounts[1] < fewBatches:
 		info.Quality = fairFit
 	default:
 		info.Quality = goodFit

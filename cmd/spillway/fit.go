@@ -149,10 +149,13 @@ func (a *app) printFit(fitted *model.Fitted, runs []*record.Run, f fitFlags) err
 		*model.Fitted
 		ClosedForm *model.ClosedForm `json:"closed_form,omitempty"`
 	}{Fitted: fitted}
-	var busiest string // of the runs whose arrivals do not follow the replies
+	var busiest string
 	for _, run := range runs {
+		if run.Concurrency != 0 {
+			continue // its arrivals follow the replies
+		}
 		c, err := model.ClosedFormOfRun(run, fitted.Deployment)
-		if err == nil && run.Concurrency == 0 && (document.ClosedForm == nil || c.Drain > document.ClosedForm.Drain) {
+		if err == nil && (document.ClosedForm == nil || c.Drain > document.ClosedForm.Drain) {
 			document.ClosedForm, busiest = c, run.Name
 		}
 	}

@@ -14,10 +14,8 @@ import (
 // inputs loads a scenario and a deployment, whose path may be empty, and gives
 // each the --set overrides that name its keys. It reports the mistakes of both.
 func (a *app) inputs(scenarioArg, deploymentPath string, sets []string) (*scenarios.Scenario, *model.Deployment, error) {
-	for _, set := range sets {
-		if !config.HasKey(new(scenarios.Scenario), set) && !config.HasKey(new(model.Deployment), set) {
-			return nil, nil, badInput(config.UnknownKey(set, new(scenarios.Scenario), new(model.Deployment)))
-		}
+	if err := checkSets(sets); err != nil {
+		return nil, nil, badInput(err)
 	}
 	forScenario, forDeployment := splitSets(sets)
 	s, scenarioErr := scenarios.Load(scenarioArg, forScenario...)
@@ -26,6 +24,16 @@ func (a *app) inputs(scenarioArg, deploymentPath string, sets []string) (*scenar
 		return nil, nil, badInput(err)
 	}
 	return s, d, nil
+}
+
+// checkSets refuses an override whose key is in neither a scenario nor a deployment.
+func checkSets(sets []string) error {
+	for _, set := range sets {
+		if !config.HasKey(new(scenarios.Scenario), set) && !config.HasKey(new(model.Deployment), set) {
+			return config.UnknownKey(set, new(scenarios.Scenario), new(model.Deployment))
+		}
+	}
+	return nil
 }
 
 // splitSets sorts KEY=VALUE overrides by the file that has the key. A key that

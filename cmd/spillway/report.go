@@ -52,10 +52,8 @@ func (a *app) report(ctx context.Context, dirs []string, f reportFlags) error {
 	if err := checkReportPath(f.out); err != nil {
 		return badInput(err)
 	}
-	for _, set := range f.sets {
-		if !config.HasKey(new(scenarios.Scenario), set) && !config.HasKey(new(model.Deployment), set) {
-			return badInput(config.UnknownKey(set, new(scenarios.Scenario), new(model.Deployment)))
-		}
+	if err := checkSets(f.sets); err != nil {
+		return badInput(err)
 	}
 	page := reports.Page{Title: f.title}
 	targets, forDeployment := splitSets(f.sets)
