@@ -3,10 +3,11 @@ package loadgen
 import (
 	"cmp"
 	"hash/fnv"
+	"maps"
 	"math/rand/v2"
+	"net/http"
 	"net/url"
 	"strconv"
-	"strings"
 
 	"github.com/spillway-llm/spillway/internal/probe"
 	"github.com/spillway-llm/spillway/internal/remote"
@@ -22,15 +23,16 @@ import (
 type client struct {
 	Config
 	server  *remote.Server
+	root    rootKind
 	metrics []*url.URL // as the user named them
-	sender  exchange.Sender
-	// prioritized says that the scenario has priorities. The sender's form says whether they are sent.
+	api     codec.Codec
+	common  *lane
+	lanes   []*lane // by stream
+	// prioritized says that the scenario has priorities. A lane's form says whether they are sent.
 	prioritized bool
 
-	facts          probe.Facts
-	templateTokens int     // that the server adds to each prompt
-	tokensPerWord  float64 // 0 until measured
-	warnings       []record.Warning
+	facts    probe.Facts
+	warnings []record.Warning
 }
 
 // newClient sends nothing. Every error is an InputError.
@@ -40,7 +42,7 @@ func newClient(cfg Config) (*client, error) {
 	if err = cmp.Or(err, c.checkNumbers(), c.checkHeaders()); err != nil {
 		return nil, err
 	}
-	root, err := parseRoot(c.URL)
+	root, kind, err := parseRoot(c.URL)
 	if err != nil {
 		return nil, err
 	}
@@ -49,7 +51,7 @@ func newClient(cfg Config) (*client, error) {
 	}
 
 	access := remote.Access{
-		Root: root, Others: c.metrics, APIKey: c.APIKey, Header: c.Header, CAFile: c.CAFile,
+		Root: root, Others: c.metrics, APIKey: c.APIKey, Header: c.apiHeader(api.Layout()), CAFile: c.CAFile,
 		Dial: c.Dial, Wrap: exchange.Wrap,
 	}
 	for _, value := range c.Body {
@@ -58,27 +60,23 @@ func newClient(cfg Config) (*client, error) {
 	if c.server, err = remote.New(access); err != nil {
 		return nil, inputErrorf("%v", err)
 	}
-	c.sender = exchange.Sender{Server: c.server, Endpoint: c.server.URL(api.Layout().Path), Codec: api}
-	return c, c.makeForm()
+	c.api, c.root = api, kind
+	c.server = c.server.Unversioned(kind == unversioned)
+	c.common = &lane{body: c.Body}
+	return c, c.connect(c.common)
 }
 
-// parseRoot returns what is left of a server's URL without /v1 or an endpoint's path.
-func parseRoot(raw string) (*url.URL, error) {
-	u, err := remote.ParseAddress(raw)
-	if err != nil {
-		return nil, inputErrorf("--url: %v; write it like http://127.0.0.1:30000", err)
+// apiHeader is what an API needs in each request, under the user's own headers.
+func (c *client) apiHeader(layout codec.Layout) http.Header {
+	header := http.Header{}
+	if layout.KeyHeader != "" && c.APIKey != "" {
+		header.Set(layout.KeyHeader, c.APIKey)
 	}
-	endings := []string{probe.ModelsPath, "/v1"}
-	for _, api := range codec.All() {
-		endings = append(endings, api.Layout().Path)
+	maps.Copy(header, layout.Header)
+	for name, values := range c.Header {
+		header[http.CanonicalHeaderKey(name)] = values
 	}
-	for _, ending := range endings {
-		if root, ok := strings.CutSuffix(u.Path, ending); ok {
-			u.Path = root
-			break
-		}
-	}
-	return u, nil
+	return header
 }
 
 func parseMetricsURLs(addresses []string) (urls []*url.URL, err error) {
@@ -91,15 +89,6 @@ func parseMetricsURLs(addresses []string) (urls []*url.URL, err error) {
 		urls = append(urls, u)
 	}
 	return urls, nil
-}
-
-// makeForm lays out the bodies of requests. Call it again after changing what they hold.
-func (c *client) makeForm() (err error) {
-	options := codec.Options{Model: c.Model, TokenIDs: c.TokenIDs, Priorities: c.prioritized, Body: c.Body}
-	if c.sender.Form, err = codec.NewForm(c.sender.Codec.Layout(), options); err != nil {
-		return inputErrorf("%v", err)
-	}
-	return nil
 }
 
 func (c *client) warn(w record.Warning) { c.warnings = append(c.warnings, w) }
@@ -131,30 +120,4 @@ func hash(text string) uint64 {
 	h := fnv.New64a()
 	_, _ = h.Write([]byte(text)) // a hash never fails
 	return h.Sum64()
-}
-
-// requestMaker turns an attempt into what is sent for it.
-type requestMaker func(*scenarios.Attempt) codec.Request
-
-// requestMaker corrects prompts for the server's tokenizer, and priorities for its order.
-func (c *client) requestMaker(s salts) requestMaker {
-	text := scenarios.Text{
-		SharedSalt: s.shared, PrivateSalt: s.private, Overhead: c.templateTokens, TokensPerWord: c.tokensPerWord,
-	}
-	appendPrompt := text.AppendWords
-	if c.TokenIDs {
-		appendPrompt = text.AppendIDs
-	}
-	// Negating keeps the differences, on which a threshold for preemption acts.
-	order := 1
-	if c.facts.Server.LowPriorityFirst {
-		order = -1
-	}
-	return func(a *scenarios.Attempt) codec.Request {
-		return codec.Request{
-			Prompt:    func(dst []byte) []byte { return appendPrompt(dst, a.Prompt) },
-			MaxTokens: max(a.OutputTokens, 1),
-			Priority:  order * a.Priority,
-		}
-	}
 }

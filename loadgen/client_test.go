@@ -37,7 +37,7 @@ func TestAddresses(t *testing.T) {
 		"h/team/v1/chat/completions": "http://h/team", "u:p@h/generate?key=a://b": "http://h",
 		"": "", "ftp://h": "", "http://": "", "h:port": "", "h:99999": "", "a b": "",
 	} {
-		u, err := parseRoot(raw)
+		u, _, err := parseRoot(raw)
 		if (err != nil) != (want == "") || err == nil && remote.Public(u) != want {
 			t.Errorf("%q: %v, %v; want %q", raw, u, err, want)
 		}

@@ -24,6 +24,8 @@ const (
 	Chat        API = "chat"        // /v1/chat/completions
 	Completions API = "completions" // /v1/completions
 	SGLang      API = "sglang"      // /generate
+	Responses   API = "responses"   // /v1/responses
+	Anthropic   API = "anthropic"   // /v1/messages
 )
 
 // What the zero values of a Config stand for.
@@ -39,7 +41,7 @@ const minScrapeEvery = 10 * time.Millisecond
 // Config says where and how to send load. Only URL is needed. Messages name its
 // fields by the flags of the spillway command that set them.
 type Config struct {
-	URL      string // with or without a scheme, /v1 or the endpoint's path
+	URL      string // with or without a scheme, /v1 or the endpoint's path; or an API's base, such as /v1beta/openai
 	API      API    // empty means Chat
 	Model    string // empty means the first that the server lists
 	TokenIDs bool   // send token ids, not words; not for Chat
@@ -47,7 +49,7 @@ type Config struct {
 	// APIKey and the values of Header and Body are kept out of every result.
 	APIKey string
 	Header http.Header
-	Body   map[string]json.RawMessage // extra fields; null removes a default one
+	Body   map[string]json.RawMessage // extra fields; null removes a default one, and stream may be false
 	CAFile string                     // PEM certificates to trust beside the system's
 
 	MetricsURLs []string      // empty means the server's own /metrics, if it has one
@@ -151,14 +153,19 @@ func (c Config) checkHeaders() error {
 	if !httpguts.ValidHeaderFieldValue(c.APIKey) {
 		return inputErrorf("the API key holds a line break or a control character: set it again")
 	}
-	for name, values := range c.Header {
+	return checkHeader("--header", c.Header)
+}
+
+// checkHeader starts its errors with the place where the header was given.
+func checkHeader(place string, header http.Header) error {
+	for name, values := range header {
 		if !httpguts.ValidHeaderFieldName(name) {
-			return inputErrorf("--header: a name holds a space or another character that HTTP forbids; " +
-				"write 'Name: value'")
+			return inputErrorf("%s: a name holds a space or another character that HTTP forbids; "+
+				"write 'Name: value'", place)
 		}
 		for _, value := range values {
 			if !httpguts.ValidHeaderFieldValue(value) {
-				return inputErrorf("--header %s: the value holds a line break or a control character", name)
+				return inputErrorf("%s %s: the value holds a line break or a control character", place, name)
 			}
 		}
 	}

@@ -11,7 +11,6 @@ import (
 	vegeta "github.com/tsenart/vegeta/v12/lib"
 
 	"github.com/spillway-llm/spillway/loadgen/internal/audit"
-	"github.com/spillway-llm/spillway/loadgen/internal/codec"
 	"github.com/spillway-llm/spillway/loadgen/internal/exchange"
 	"github.com/spillway-llm/spillway/loadgen/internal/reply"
 	"github.com/spillway-llm/spillway/model/record"
@@ -25,13 +24,14 @@ const readyWorkers = 64
 // an attempt is due, and binds the attempt to the hit's number. As its
 // RoundTripper it finds the attempt by that number, and makes the real request.
 type dispatcher struct {
-	ctx        context.Context // ends the run
-	stop       context.CancelCauseFunc
-	client     *client
-	scenario   *scenarios.Scenario
-	requestFor requestMaker
-	books      *audit.Audit
-	start      time.Time
+	ctx      context.Context // ends the run
+	stop     context.CancelCauseFunc
+	client   *client
+	scenario *scenarios.Scenario
+	text     salts
+	sizes    sizes // belongs to attack
+	books    *audit.Audit
+	start    time.Time
 
 	wake    chan struct{} // an attempt has ended, which may make another due
 	timer   *time.Timer   // belongs to Pace
@@ -58,7 +58,7 @@ func newDispatcher(
 	ctx context.Context, stop context.CancelCauseFunc, c *client, s *scenarios.Scenario, text salts, books *audit.Audit,
 ) *dispatcher {
 	return &dispatcher{
-		ctx: ctx, stop: stop, client: c, scenario: s, requestFor: c.requestMaker(text), books: books,
+		ctx: ctx, stop: stop, client: c, scenario: s, text: text, sizes: sizes{}, books: books,
 		wake: make(chan struct{}, 1), driver: s.Start(c.draw(s)), flights: map[uint64]*flight{},
 	}
 }
@@ -95,6 +95,9 @@ func (d *dispatcher) land(hit *vegeta.Result) *flight {
 	delete(d.flights, hit.Seq)
 	f.record.Seq = int(hit.Seq)
 	f.record.Dispatched = hit.Timestamp.Sub(d.start)
+	if d.scenario.Streams[f.attempt.Stream].Dataset.Path != "" {
+		d.sizes.correct(&f.record, f.counted)
+	}
 	return f
 }
 
@@ -179,9 +182,10 @@ func (d *dispatcher) RoundTrip(hit *http.Request) (*http.Response, error) {
 func (d *dispatcher) fly(f *flight) {
 	began := time.Now()
 	stopWaiting := d.startWaiting(f.attempt)
-	d.client.sender.Do(d.ctx, exchange.Call{
-		Request: d.requestFor(f.attempt),
-		Timeout: d.scenario.Client.Timeout,
+	l := d.client.laneOf(f.attempt.Stream)
+	l.sender.Do(d.ctx, exchange.Call{
+		Request: d.client.request(l, d.scenario, f.attempt, d.text),
+		Timeout: d.scenario.ClientOf(f.attempt.Stream).Timeout,
 		Token: func(first bool) {
 			if first {
 				stopWaiting()
@@ -223,6 +227,7 @@ func (d *dispatcher) move() {
 
 // finish records a reply, and tells the scenario's clients of it.
 func (d *dispatcher) finish(f *flight, r *reply.Reply) {
+	discardAbsurdCounts(f.attempt, r)
 	f.counted = r.Prompt > 0
 	f.record = d.recordOf(f.attempt, r)
 	ok := r.Outcome == record.OK
@@ -230,6 +235,7 @@ func (d *dispatcher) finish(f *flight, r *reply.Reply) {
 		OK:         ok,
 		Retryable:  !ok && r.Reason != record.ReasonBadRequest && d.ctx.Err() == nil,
 		RetryAfter: r.RetryAfter,
+		Down:       foundNoServer(&f.record),
 	}
 	d.move()
 
@@ -241,34 +247,6 @@ func (d *dispatcher) finish(f *flight, r *reply.Reply) {
 	case d.wake <- struct{}{}:
 	default:
 	}
-}
-
-// recordOf prefers the server's counts of tokens to ours.
-func (d *dispatcher) recordOf(a *scenarios.Attempt, r *reply.Reply) record.Request {
-	rec := record.Request{
-		Stream: d.scenario.Streams[a.Stream].Name, Conversation: a.Conversation, Turn: a.Turn, Try: a.Try,
-		Warmup: a.Warmup, Priority: a.Priority, MayStop: !d.client.sender.Form.IgnoresEOS,
-		Scheduled: a.At, Sent: r.Sent.Sub(d.start), E2E: r.End.Sub(r.Sent), MaxGap: r.MaxGap,
-		Outcome: r.Outcome, Status: r.Status, Code: r.Code, Reason: r.Reason, Error: r.Message,
-		Prompt: a.Prompt, PromptTokens: a.PromptTokens, CachedTokens: r.Cached,
-		MaxTokens: a.OutputTokens, OutputTokens: r.Pieces,
-	}
-	if r.Pieces > 0 {
-		rec.TTFT = r.FirstToken.Sub(r.Sent)
-	}
-	if r.Output > 0 {
-		rec.OutputTokens = r.Output
-	}
-	switch {
-	case r.Prompt > 0:
-		rec.PromptTokens = r.Prompt
-		if r.Cached == codec.Unreported && d.client.facts.ReportsCache { // it leaves a count of 0 out
-			rec.CachedTokens = 0
-		}
-	case r.Outcome != record.OK: // the prompt may never have been looked up
-		rec.CachedTokens = codec.Unreported
-	}
-	return rec
 }
 
 func (d *dispatcher) progress(landed record.Outcomes) Progress {

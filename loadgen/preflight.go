@@ -1,10 +1,9 @@
 package loadgen
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
-	"maps"
 	"math"
 	"net/http"
 	"slices"
@@ -47,6 +46,7 @@ func Probe(ctx context.Context, cfg Config) (record.Server, []record.Warning, er
 		return record.Server{}, nil, err
 	}
 	defer c.server.CloseIdle()
+	c.findRoot(ctx)
 	facts, err := probe.Ask(ctx, c.server, c.Model)
 	return facts.Server, facts.Warnings, err
 }
@@ -57,54 +57,67 @@ func (c *client) prepare(ctx context.Context, salt uint64) (err error) {
 	if c.Progress != nil {
 		c.Progress(Progress{Phase: "checking the server"})
 	}
+	c.findRoot(ctx)
 	if c.facts, err = probe.Ask(ctx, c.server, c.Model); err != nil {
 		return err
 	}
 	c.warnings = append(c.warnings, c.facts.Warnings...)
 	c.Model = c.facts.Model
-	c.sender.ShedsByCutting = c.facts.ShedsByCutting()
-	if err := c.makeForm(); err != nil || c.SkipPreflight {
-		return err
+	for _, l := range c.lanesInUse() {
+		if err = c.connect(l); err == nil && !c.SkipPreflight {
+			err = c.preflight(ctx, l, salt)
+		}
+		if err != nil {
+			return cmp.Or(ctx.Err(), err)
+		}
 	}
-	return c.preflight(ctx, salt)
+	return nil
 }
 
 // preflight sends trial requests until the server takes them or it is clear that it will not.
-func (c *client) preflight(ctx context.Context, salt uint64) error {
+func (c *client) preflight(ctx context.Context, l *lane, salt uint64) (err error) {
 	words := trialWords
 	if limit := c.facts.Server.ContextTokens; limit > 0 {
 		words = max(min(words, limit/4), 1) // the second prompt is twice as long, and a word may be two tokens
 	}
-	for {
-		first, second := c.sendPair(ctx, salt, words)
-		mayBeTooLong := second.Code == http.StatusBadRequest || second.Code == http.StatusRequestEntityTooLarge
-		switch {
-		case ctx.Err() != nil:
-			return ctx.Err()
-		case second.Outcome == record.OK:
-			c.facts.ReportsCache = c.facts.ReportsCache || second.Cached >= 0
-			c.learnTokenizer(words, first.Prompt, second.Prompt)
-			return nil
-		case second.Reason != record.ReasonBadRequest:
-			return c.tolerate(second)
-		}
-
-		switch field := c.refusedField(second.Message); {
-		case field != "":
-			if err := c.dropField(field); err != nil {
-				return err
-			}
-		case mayBeTooLong && words > fewWords: // for a small context that it does not tell of
-			words = fewWords
-		default:
-			return c.refusal(second)
-		}
+	first, second := c.sendPair(ctx, l, salt, words)
+	if c.root == eitherKind && second.Code == http.StatusNotFound {
+		c.server = c.server.Unversioned(true)
+		_ = c.connect(l) // only the path has changed
+		first, second = c.sendPair(ctx, l, salt, words)
 	}
+	c.root = settled
+	if objectsToBody(&second) {
+		if words, err = c.negotiate(ctx, l, salt, words); err != nil {
+			return err
+		}
+		first, second = c.sendPair(ctx, l, salt, words)
+	}
+
+	switch {
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case second.Reason == record.ReasonBadRequest:
+		return c.refusal(l, second)
+	case second.Outcome != record.OK:
+		return c.tolerate(l, second)
+	}
+	c.facts.ReportsCache = c.facts.ReportsCache || second.Cached >= 0
+	l.learnTokenizer(words, first.Prompt, second.Prompt)
+	return nil
 }
 
 // sendPair sends a prompt and then the same with as much again. If the first
 // fails, it stands for both.
-func (c *client) sendPair(ctx context.Context, salt uint64, words int) (first, second reply.Reply) {
+func (c *client) sendPair(ctx context.Context, l *lane, salt uint64, words int) (first, second reply.Reply) {
+	head, tail := scenarios.Segment{ID: 1, Tokens: words}, scenarios.Segment{ID: 2, Tokens: words}
+	if first = c.sendTrial(ctx, l, salt, head); first.Outcome != record.OK {
+		return first, first
+	}
+	return first, c.sendTrial(ctx, l, salt, head, tail)
+}
+
+func (c *client) sendTrial(ctx context.Context, l *lane, salt uint64, prompt ...scenarios.Segment) (got reply.Reply) {
 	limit := min(trialTimeout, c.StallTimeout)
 	if !c.StartAt.IsZero() {
 		limit = min(limit, max(time.Until(c.StartAt), lateStart))
@@ -112,27 +125,20 @@ func (c *client) sendPair(ctx context.Context, salt uint64, words int) (first, s
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, reply.ErrNoFirstToken)
 	defer cancel()
 
-	requestFor := c.requestMaker(salts{^salt, ^salt}) // so that the load repeats none of this text
-	send := func(prompt ...scenarios.Segment) (got reply.Reply) {
-		trial := &scenarios.Attempt{Prompt: prompt, OutputTokens: calibrate.ShortOutput, Priority: trialPriority}
-		c.sender.Do(ctx, exchange.Call{
-			Request: requestFor(trial),
-			Token:   func(bool) {},
-			Done:    func(r *reply.Reply) { got = *r },
-		})
-		return got
-	}
-	head, tail := scenarios.Segment{ID: 1, Tokens: words}, scenarios.Segment{ID: 2, Tokens: words}
-	if first = send(head); first.Outcome != record.OK {
-		return first, first
-	}
-	return first, send(head, tail)
+	trial := &scenarios.Attempt{Prompt: prompt, Priority: trialPriority}
+	trial.OutputTokens = max(calibrate.ShortOutput, c.api.Layout().LeastTokens)
+	l.sender.Do(ctx, exchange.Call{
+		Request: c.request(l, nil, trial, salts{^salt, ^salt}), // so that the load repeats none of this text
+		Token:   func(bool) {},
+		Done:    func(r *reply.Reply) { got = *r },
+	})
+	return got
 }
 
 // learnTokenizer takes the server's counts for so many words and for twice as
 // many. The slope of the line through them is the tokens per word, and its
 // intercept is the template.
-func (c *client) learnTokenizer(words, once, twice int) {
+func (l *lane) learnTokenizer(words, once, twice int) {
 	perWord := float64(twice-once) / float64(words)
 	if once <= 0 || perWord < leastTokensPerWord || perWord > mostTokensPerWord {
 		return
@@ -140,12 +146,12 @@ func (c *client) learnTokenizer(words, once, twice int) {
 	if math.Abs(perWord-1) < oddWordShare {
 		perWord = 1
 	}
-	c.tokensPerWord = perWord
-	c.templateTokens = max(once-int(math.Round(perWord*float64(words))), 0)
+	l.tokensPerWord = perWord
+	l.templateTokens = max(once-int(math.Round(perWord*float64(words))), 0)
 }
 
 // tolerate goes on after a reply that shows a bad server, which is what a run is there to record.
-func (c *client) tolerate(r reply.Reply) error {
+func (c *client) tolerate(l *lane, r reply.Reply) error {
 	if r.Status == 0 && r.Outcome == record.Failed {
 		return c.server.Unreachable(errors.New(r.Message))
 	}
@@ -153,45 +159,37 @@ func (c *client) tolerate(r reply.Reply) error {
 		r.Message = "no answer in time"
 	}
 	c.warn(warn.PreflightFailed.Newf(
-		"a trial request to %s was not served (%s), so prompt lengths are not corrected for the template",
-		remote.Public(c.sender.Endpoint), r.Message))
+		"a trial request%s to %s was not served (%s), so prompt lengths are not corrected for the template",
+		l.whose(), remote.Public(l.sender.Endpoint), r.Message))
 	return nil
 }
 
-// refusedField finds a field that a run can do without in the server's complaint, or is empty.
-func (c *client) refusedField(complaint string) string {
-	for _, field := range c.sender.Form.Optional {
-		if strings.Contains(complaint, field) {
-			return field
-		}
-	}
-	return ""
-}
-
-func (c *client) dropField(field string) error {
-	body := map[string]json.RawMessage{field: []byte("null")}
-	maps.Copy(body, c.Body) // which is the caller's
-	c.Body = body
-	c.warn(warn.FieldDropped.Newf("the server refuses the field %s, so it was left out", field))
-	return c.makeForm()
-}
-
 // refusal explains a status that every request of the run would get.
-func (c *client) refusal(r reply.Reply) error {
-	return inputErrorf("%s answered a trial request with %d (%s): %s",
-		remote.Public(c.sender.Endpoint), r.Code, r.Message, c.hintFor(r.Code, r.Message))
+func (c *client) refusal(l *lane, r reply.Reply) error {
+	return inputErrorf("%s answered a trial request%s with %d (%s): %s",
+		remote.Public(l.sender.Endpoint), l.whose(), r.Code, r.Message, c.hintFor(l, r.Code, r.Message))
 }
 
-func (c *client) hintFor(status int, complaint string) string {
-	namesModel := c.sender.Codec.Layout().Model != ""
-	models := c.facts.Models
-	notListed := len(models) > 0 && !slices.Contains(models, c.Model)
-	notFound := status == http.StatusNotFound
+func (c *client) hintFor(l *lane, status int, complaint string) string {
 	switch {
 	case status == http.StatusUnauthorized || status == http.StatusForbidden:
 		return "put the right key in SPILLWAY_API_KEY, or name its variable with --api-key-env"
 	case status < http.StatusBadRequest:
 		return "no redirect is followed, so give the final address as --url"
+	case l.stream == "":
+		return c.hintForFlags(status, complaint)
+	case l.model != "" && len(c.facts.Models) > 0 && !slices.Contains(c.facts.Models, l.model):
+		return "its model must be one of: " + c.server.Clean(strings.Join(c.facts.Models, ", "))
+	}
+	return "check its model, body and headers, and --api"
+}
+
+func (c *client) hintForFlags(status int, complaint string) string {
+	namesModel := c.api.Layout().Model != ""
+	models := c.facts.Models
+	notListed := len(models) > 0 && !slices.Contains(models, c.Model)
+	notFound := status == http.StatusNotFound
+	switch {
 	case namesModel && notListed:
 		return "--model must be one of: " + c.server.Clean(strings.Join(models, ", "))
 	case namesModel && notFound && strings.Contains(strings.ToLower(complaint), "model"):

@@ -6,9 +6,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"time"
 
+	"github.com/spillway-llm/spillway/internal/probe"
 	"github.com/spillway-llm/spillway/internal/warn"
 	"github.com/spillway-llm/spillway/loadgen/internal/audit"
 	"github.com/spillway-llm/spillway/model/record"
@@ -39,6 +41,9 @@ func Run(ctx context.Context, s *scenarios.Scenario, cfg Config, sink Sink) (rec
 			late.Round(time.Second))
 	}
 	c.prioritized = s.Prioritized()
+	if err := c.assignLanes(s); err != nil {
+		return record.Meta{}, err
+	}
 	text := c.chooseSalts(s)
 	if err := c.prepare(ctx, text.shared); err != nil {
 		return record.Meta{}, err
@@ -67,7 +72,7 @@ func (c *client) load(ctx context.Context, s *scenarios.Scenario, text salts, si
 	}
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	books := audit.New(audit.Setting{Server: c.facts.Server, TemplateTokens: c.templateTokens, Sharded: c.Shards > 1})
+	books := audit.New(c.setting(s))
 	d := newDispatcher(ctx, stop, c, s, text, books)
 	if d.start, err = c.begin(sink, &meta); err != nil {
 		return record.Meta{}, err
@@ -80,7 +85,7 @@ func (c *client) load(ctx context.Context, s *scenarios.Scenario, text salts, si
 			return sink.Sample(sample)
 		})
 	})
-	dog := newWatchdog(c.Config, s.Client.Timeout, d.start, stop)
+	dog := newWatchdog(c.Config, longestTimeout(s), d.start, stop)
 	landed := func(f *flight) {
 		books.Landed(&f.record, f.intent, f.counted)
 		dog.landed(&f.record)
@@ -98,8 +103,36 @@ func (c *client) load(ctx context.Context, s *scenarios.Scenario, text salts, si
 
 	cause := cmp.Or(out.failure(), context.Cause(ctx))
 	meta.Warnings = slices.Concat(meta.Warnings, endScraping(), books.Warnings())
+	if cause == nil {
+		cause = dog.ended(func() bool { return c.isDown(ctx) })
+	}
 	c.server.CloseIdle() // the sink may need a descriptor to finish
 	return conclude(meta, cause, books)
+}
+
+func (c *client) setting(s *scenarios.Scenario) audit.Setting {
+	setting := audit.Setting{Server: c.facts.Server, Sharded: c.Shards > 1}
+	for i := range s.Streams {
+		l := c.laneOf(i)
+		setting.TemplateTokens = max(setting.TemplateTokens, l.templateTokens)
+		setting.Unstreamed = setting.Unstreamed || !l.sender.Form.Streams
+		setting.Datasets = setting.Datasets || s.Streams[i].Dataset.Path != ""
+	}
+	return setting
+}
+
+func longestTimeout(s *scenarios.Scenario) (longest time.Duration) {
+	for i := range s.Streams {
+		longest = max(longest, s.ClientOf(i).Timeout)
+	}
+	return longest
+}
+
+// isDown asks for a page. A server that is only slow to give it is not down.
+func (c *client) isDown(ctx context.Context) bool {
+	status, _, err := c.server.Get(ctx, c.server.URL(probe.ModelsPath))
+	unreachable := status == 0 && ctx.Err() == nil && !errors.Is(err, context.DeadlineExceeded)
+	return unreachable || status == http.StatusBadGateway
 }
 
 // describe returns what is known of a run before it starts.

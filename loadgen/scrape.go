@@ -2,6 +2,7 @@ package loadgen
 
 import (
 	"context"
+	"fmt"
 	"net/url"
 	"slices"
 	"sync"
@@ -29,7 +30,7 @@ func (c *client) startScraping(
 			select {
 			case <-ctx.Done():
 			case <-time.After(time.Until(start)):
-				warnings[i] = c.watchMetrics(ctx, u, start, keep)
+				warnings[i] = c.watchMetrics(ctx, u, sourceName(targets, i), start, keep)
 			}
 		})
 	}
@@ -38,6 +39,15 @@ func (c *client) startScraping(
 		scrapers.Wait()
 		return slices.Concat(warnings...)
 	}
+}
+
+// sourceName numbers a target that differs from an earlier one only in what is not stored.
+func sourceName(targets []*url.URL, i int) string {
+	name := remote.Public(targets[i])
+	if slices.ContainsFunc(targets[:i], func(u *url.URL) bool { return remote.Public(u) == name }) {
+		return fmt.Sprintf("%s#%d", name, i+1)
+	}
+	return name
 }
 
 // scrapeTargets are the given pages, or else the server's own. One shard is enough to read that.
@@ -54,7 +64,7 @@ func (c *client) scrapeTargets() []*url.URL {
 
 // watchMetrics samples u until ctx ends, and returns a warning if that often failed.
 func (c *client) watchMetrics(
-	ctx context.Context, u *url.URL, start time.Time, keep func(record.Sample),
+	ctx context.Context, u *url.URL, source string, start time.Time, keep func(record.Sample),
 ) []record.Warning {
 	ticker := time.NewTicker(c.ScrapeEvery)
 	defer ticker.Stop()
@@ -71,7 +81,7 @@ func (c *client) watchMetrics(
 			lastErr = err
 		} else {
 			sample := metrics.Sample()
-			sample.At, sample.Source = time.Since(start), remote.Public(u)
+			sample.At, sample.Source = time.Since(start), source
 			keep(sample)
 		}
 		select {
@@ -83,5 +93,5 @@ func (c *client) watchMetrics(
 		return nil
 	}
 	return []record.Warning{warn.ScrapeFailed.Newf("%d of %d scrapes of %s failed (%s); the timings are not affected",
-		failures, tries, remote.Public(u), c.server.Clean(remote.RootCause(lastErr)))}
+		failures, tries, source, c.server.Clean(remote.RootCause(lastErr)))}
 }

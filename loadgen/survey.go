@@ -110,11 +110,14 @@ func lengthsOf(ctx context.Context, s *scenarios.Scenario) (*calibrate.Lengths, 
 
 // checkScenario says where this server will not treat the scenario as it was meant.
 func (c *client) checkScenario(ctx context.Context, s *scenarios.Scenario) error {
-	if c.sender.Form.Priorities {
-		c.warnings = append(c.warnings, c.facts.CheckPriorities(c.sender.Codec.Layout().Path)...)
+	if slices.ContainsFunc(c.lanes, func(l *lane) bool { return l.sender.Form.Priorities }) {
+		c.warnings = append(c.warnings, c.facts.CheckPriorities(c.api.Layout().Path)...)
 	}
-	stopsEarly := func(stream scenarios.Stream) bool { return stream.OutputLimit > 0 }
-	if c.sender.Form.IgnoresEOS && slices.ContainsFunc(s.Streams, stopsEarly) {
+	heldToLength := false
+	for i := range s.Streams {
+		heldToLength = heldToLength || s.Streams[i].OutputLimit > 0 && c.laneOf(i).sender.Form.IgnoresEOS
+	}
+	if heldToLength {
 		c.warn(warn.ExactLengths.Newf("the scenario has an output_limit, but a real model cannot be made to stop " +
 			"at a given length, so each request asks for its exact length, with ignore_eos. " +
 			"A server that reserves KV for replies admits these differently from requests that may stop early"))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"time"
 
 	"github.com/spillway-llm/spillway/loadgen/internal/reply"
@@ -38,7 +39,8 @@ type watchdog struct {
 
 	failures int
 	lastMove time.Time
-	// The unbroken series of attempts that got no reply at all.
+	lastLoss string // why the latest attempt failed, if that may have been the server's end
+	// The unbroken series of attempts that found no server.
 	silent      int
 	silentSince time.Time
 }
@@ -59,12 +61,30 @@ func (w *watchdog) landed(r *record.Request) {
 	if r.Outcome == record.Failed && !r.Warmup {
 		w.countFailure(r.Error)
 	}
+	w.lastLoss = ""
+	if r.Reason == record.ReasonOutage || r.Reason == record.ReasonBadStream {
+		w.lastLoss = r.Error
+	}
 	switch {
+	case foundNoServer(r):
+		w.countSilence(r.Error)
 	case r.Status != 0:
 		w.silent = 0
-	case r.Reason == record.ReasonOutage:
-		w.countSilence(r.Error)
 	}
+}
+
+// foundNoServer leaves out a gateway's time-out, which a long queue causes too.
+func foundNoServer(r *record.Request) bool {
+	return r.Reason == record.ReasonOutage && r.Code != http.StatusGatewayTimeout
+}
+
+// ended is asked when the scenario has run out. It returns an error if the server did not last until then.
+func (w *watchdog) ended(isDown func() bool) error {
+	// A proxy may answer for its dead server, so a series of failures needs no proof.
+	if w.lastLoss != "" && (w.silent >= leastOutage || isDown()) {
+		return fmt.Errorf("%w: the last attempts failed (%s), and it did not come back", ErrDown, w.lastLoss)
+	}
+	return nil
 }
 
 func (w *watchdog) countFailure(message string) {

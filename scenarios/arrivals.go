@@ -158,7 +158,7 @@ func (r *renewal) gap(i int) float64 {
 // limit is the most conversations that st starts, or trace entries that it sends.
 func (st *Stream) limit(load float64) int {
 	a := &st.Arrivals
-	unread := st.recording == nil && st.replays()
+	unread := st.recording == nil && st.replays() || st.unread()
 	empty := st.recording != nil && len(st.recording.entries) == 0
 	switch {
 	case unread || empty:
@@ -236,7 +236,7 @@ func (s *Scenario) Size() int {
 func (s *Scenario) size() (requests float64) {
 	for i := range s.Streams {
 		st := &s.Streams[i]
-		requests += st.conversations(s.load()) * float64(max(st.Turns, 1))
+		requests += st.conversations(s.load()) * st.meanTurns()
 	}
 	return requests
 }

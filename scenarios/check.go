@@ -63,6 +63,9 @@ func (s *Scenario) Check(problem func(path, msg string)) {
 		}
 		taken[name] = true
 		st.check(inStream)
+		if c := s.ClientOf(i); st.Client != (StreamClient{}) && c.MaxBackoff > 0 && c.MaxBackoff < c.Backoff {
+			inStream("client", "max_backoff must be at least backoff")
+		}
 	}
 	if sound {
 		s.checkExtent(report)
@@ -82,7 +85,7 @@ func (s *Scenario) checkExtent(report reporter) {
 		if last >= horizon.Seconds() {
 			report("streams."+strconv.Itoa(i)+".arrivals", "would last over 100 years; raise the rate or send fewer")
 		}
-		mayOutlastWarmup := !known || s.Streams[i].Turns > 1 || last >= s.Warmup.Seconds()
+		mayOutlastWarmup := !known || s.Streams[i].mostTurns() > 1 || s.Streams[i].unread() || last >= s.Warmup.Seconds()
 		measured = measured || mayOutlastWarmup
 	}
 	if !measured {
@@ -99,6 +102,7 @@ func (st *Stream) check(report reporter) {
 	if st.replays() {
 		const only = "generated ones"
 		report.refuseUnused("trace", "streams",
+			use{"dataset", st.Dataset != Dataset{}, only},
 			use{"prefix", st.Prefix != Prefix{}, only},
 			use{"prompt_tokens", st.PromptTokens != Length{}, only},
 			use{"output_tokens", st.OutputTokens != Length{}, only},
@@ -107,14 +111,31 @@ func (st *Stream) check(report reporter) {
 			use{"think_dist", st.ThinkDist != "", only})
 		return
 	}
-	st.PromptTokens.check(report.under("prompt_tokens"))
-	st.OutputTokens.check(report.under("output_tokens"))
+	st.checkLengths(report)
 	shortestReply := max(st.OutputTokens.Value, st.OutputTokens.Min)
 	if st.OutputLimit > 0 && st.OutputLimit < shortestReply {
 		report("output_limit", "is below output_tokens, so it would cut every reply; raise it, or leave it out")
 	}
 	if st.Prefix.Tokens == 0 && st.Prefix != (Prefix{}) {
 		report("prefix.tokens", "is missing: give the length of a prefix, or leave out all of prefix")
+	}
+}
+
+func (st *Stream) checkLengths(report reporter) {
+	if st.Dataset == (Dataset{}) {
+		st.PromptTokens.check(report.under("prompt_tokens"))
+		st.OutputTokens.check(report.under("output_tokens"))
+		return
+	}
+	if st.Dataset.Path == "" {
+		report("dataset.path", "is missing: name the file of prompts")
+	}
+	const only = "those of random words"
+	report.refuseUnused("dataset", "streams",
+		use{"prefix", st.Prefix != Prefix{}, only},
+		use{"prompt_tokens", st.PromptTokens != Length{}, only})
+	if st.OutputTokens != (Length{}) {
+		st.OutputTokens.check(report.under("output_tokens"))
 	}
 }
 

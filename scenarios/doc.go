@@ -11,5 +11,6 @@
 //     lengths.go, all drawn from random.go.
 //   - replay.go holds requests that are already known: a run's, or those that
 //     internal/trace reads from a file.
+//   - dataset.go sends the real conversations that internal/dataset reads.
 //   - text.go turns a prompt into words.
 package scenarios

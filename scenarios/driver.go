@@ -51,7 +51,7 @@ type Attempt struct {
 	OutputLimit int
 
 	opens   bool          // popping it calls for the stream's next arrival
-	arrival int           // of a recording
+	arrival int           // of a recording or a dataset
 	began   time.Duration // start of the conversation
 	history []Segment     // Prompt, with room for later turns
 }
@@ -63,6 +63,8 @@ type Result struct {
 	Retryable bool
 	// RetryAfter is the wait that the server asked for, if any.
 	RetryAfter time.Duration
+	// Down says that no server was there to answer.
+	Down bool
 }
 
 // Driver plays the clients of a scenario. It has no clock: the caller pops
@@ -70,7 +72,6 @@ type Result struct {
 // when Peek finds nothing and nothing is in flight. It holds only the
 // conversations under way, and is not safe for concurrent use.
 type Driver struct {
-	client  Client
 	warmup  time.Duration
 	sources []source
 	due     agenda.Agenda[*Attempt]
@@ -80,7 +81,7 @@ type Driver struct {
 // Start returns a Driver at time 0. The shards of a draw keep conversations
 // whole, and together make exactly the whole draw.
 func (s *Scenario) Start(draw Draw) *Driver {
-	d := &Driver{client: s.Client, warmup: s.Warmup, sources: make([]source, len(s.Streams))}
+	d := &Driver{warmup: s.Warmup, sources: make([]source, len(s.Streams))}
 	for i := range d.sources {
 		d.sources[i] = newSource(s, i, draw)
 		d.startStream(&d.sources[i])
@@ -129,10 +130,10 @@ func (d *Driver) Pop() *Attempt {
 func (d *Driver) Done(a *Attempt, now time.Duration, r Result) (final bool) {
 	src := &d.sources[a.Stream]
 	switch {
-	case !r.OK && r.Retryable && a.Try < d.client.Retries:
+	case !r.OK && r.Retryable && a.Try < src.client.Retries:
 		d.retry(a, now+d.wait(a, r))
 		return false
-	case r.OK && a.Turn+1 < src.Turns:
+	case r.OK && a.Turn+1 < src.turnsOf(a):
 		d.schedule(src.follow(a, now))
 	case src.kind == closed && d.started < textfile.MaxRequests:
 		d.started++
@@ -153,22 +154,23 @@ func (d *Driver) retry(a *Attempt, at time.Duration) {
 
 // freeAt returns when a closed loop's client starts again, after a ended its conversation.
 func (d *Driver) freeAt(a *Attempt, now time.Duration, r Result) time.Duration {
-	if d.sources[a.Stream].Arrivals.Duration <= 0 {
+	if d.sources[a.Stream].Arrivals.Duration <= 0 && !r.Down {
 		return now // the count ends the loop
 	}
 	if !r.OK {
-		now += d.wait(a, r) // or a refused client would spin for the rest of the time
+		now += d.wait(a, r) // or a refused client would spin for the rest of the time, or use up the count in an outage
 	}
 	return max(now, a.began+minCycle)
 }
 
 // wait is the pause after a has failed. It doubles with each try.
 func (d *Driver) wait(a *Attempt, r Result) time.Duration {
-	first, longest := d.client.backoffs()
+	src := &d.sources[a.Stream]
+	first, longest := src.client.backoffs()
 	doubled := min(math.Ldexp(first.Seconds(), a.Try), longest.Seconds())
-	dice := d.sources[a.Stream].dice(a, forBackoff+purpose(a.Try))
+	dice := src.dice(a, forBackoff+purpose(a.Try))
 	wait := seconds(doubled * (1 - jitter*dice.uniform()))
-	if d.client.IgnoreRetryAfter {
+	if src.client.IgnoreRetryAfter {
 		return wait
 	}
 	return max(wait, min(r.RetryAfter, maxRetryAfter))

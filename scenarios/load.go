@@ -90,7 +90,7 @@ func suggestScenario(missing string) string {
 }
 
 // Parse reads a scenario from YAML or JSON; name leads its error messages. It
-// reads no trace, so such streams send nothing, and it allows a scenario of
+// reads no trace or dataset, so such streams send nothing, and it allows a scenario of
 // targets alone.
 func Parse(name string, data []byte, sets ...string) (*Scenario, error) {
 	s := &Scenario{}
@@ -144,13 +144,17 @@ func (s *Scenario) WithContext(ctx context.Context, sets ...string) (*Scenario, 
 	return c, nil
 }
 
-// readTraces reads the traces that s lacks. If it reads any, it checks s again,
+// readTraces reads the traces and datasets that s lacks. If it reads any, it checks s again,
 // as only then are their sizes known.
 func (s *Scenario) readTraces(ctx context.Context) error {
 	var problems []error
 	readAny := false
 	for i := range s.Streams {
 		st := &s.Streams[i]
+		if err := st.readDataset(ctx, s.dir); err != nil {
+			problems = append(problems, fmt.Errorf("streams.%d.dataset: %w", i, err))
+		}
+		readAny = readAny || st.corpus != nil
 		switch {
 		case !st.replays():
 			st.recording = nil
@@ -175,7 +179,8 @@ func (s *Scenario) readTraces(ctx context.Context) error {
 func (s *Scenario) MarshalJSON() ([]byte, error) { return config.JSON(s), nil }
 
 // Fingerprint identifies the workload. It ignores the scenario's name, seed and
-// targets, defaults that are spelled out, and where a trace is kept.
+// targets, defaults that are spelled out, where a file is kept, and the texts in a
+// stream's body and headers, which are never stored.
 func (s *Scenario) Fingerprint() string {
 	c := config.Clone(s)
 	c.fillDefaults()
@@ -188,6 +193,9 @@ func (s *Scenario) Fingerprint() string {
 		if st.recording != nil {
 			st.Trace = Trace{Path: strconv.FormatUint(st.recording.digest, 16)}
 		}
+		if st.corpus != nil {
+			st.Dataset.Path = strconv.FormatUint(st.corpus.Digest, 16)
+		}
 	}
 	sum := sha256.Sum256(config.JSON(c))
 	return hex.EncodeToString(sum[:8])
@@ -197,7 +205,7 @@ func (s *Scenario) Fingerprint() string {
 // left at zero it stays out of the hash, so stored runs keep their fingerprints.
 func (st *Stream) spellOutDefaults() {
 	st.Arrivals.Type = st.Arrivals.kind()
-	st.Turns = max(st.Turns, 1)
+	st.Turns = st.mostTurns()
 	st.Prefix.Groups = max(st.Prefix.Groups, 1)
 	st.ThinkDist = cmp.Or(st.ThinkDist, fixed)
 	st.PromptTokens.Dist = cmp.Or(st.PromptTokens.Dist, fixed)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"math"
-	"path/filepath"
 	"slices"
 
 	"github.com/spillway-llm/spillway/internal/config"
@@ -53,9 +52,7 @@ func newRecording(entries []Entry, byTime bool) *recording {
 // readRecording reads the trace of a stream, whose file is in dir.
 func readRecording(ctx context.Context, t Trace, dir string, stream uint64) (*recording, error) {
 	options := trace.Options(t)
-	if !filepath.IsAbs(t.Path) {
-		options.Path = filepath.Join(dir, t.Path)
-	}
+	options.Path = inFolder(dir, t.Path)
 	requests, err := trace.Read(ctx, options)
 	if err != nil {
 		return nil, err
@@ -168,8 +165,8 @@ type Replayed struct {
 }
 
 // Replay returns a scenario that sends the given requests. It keeps the name,
-// seed, client and targets of s, which may be a zero Scenario, and the priority
-// and output limit of a stream of the same name. Load and warm-up are reset,
+// seed, client and targets of s, which may be a zero Scenario, and the priority,
+// client and output limit of a stream of the same name. Load and warm-up are reset,
 // since the entries reflect them already.
 func (s *Scenario) Replay(streams []Replayed) *Scenario {
 	c := config.Clone(s)
@@ -185,6 +182,7 @@ func (s *Scenario) Replay(streams []Replayed) *Scenario {
 		}
 		if k := slices.IndexFunc(original, func(o Stream) bool { return o.Name == r.Name }); k >= 0 {
 			st.SLO, st.Priority, st.OutputLimit = original[k].SLO, original[k].Priority, original[k].OutputLimit
+			st.Client = original[k].Client
 		}
 	}
 	return c
@@ -208,6 +206,7 @@ func (s *Scenario) Sustained(perSecond float64, conversations int) *Scenario {
 		share := s.Streams[i].conversations(s.load()) / total
 		count := max(1, int(math.Round(share*float64(conversations))))
 		c.Streams[i].Arrivals = Arrivals{Type: poisson, Rate: share * perSecond, Count: count}
+		c.Streams[i].Client = StreamClient{}
 	}
 	return c
 }

@@ -1,6 +1,9 @@
 package scenarios
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // Scenario is a workload and the targets that it should meet. Once loaded it
 // is only read, so it is safe for concurrent use; change it through With.
@@ -26,7 +29,16 @@ type Client struct {
 	IgnoreRetryAfter bool          `key:"ignore_retry_after" doc:"Keep to the back-off even when the server asks for a longer wait."`
 }
 
-// Stream is one kind of traffic: generated from its keys, or read from a trace.
+// StreamClient has the keys of Client, for one stream. Nil keeps the scenario's value.
+type StreamClient struct {
+	Timeout          *time.Duration `key:"timeout" min:"0" doc:"Hang up when no first token has come by then. 0 is never."`
+	Retries          *int           `key:"retries" min:"0" max:"100" aka:"max_retries,retry" doc:"Further attempts after a rejection, a time-out or a passing failure."`
+	Backoff          *time.Duration `key:"backoff" above:"0" doc:"Wait before the first retry; it doubles each time."`
+	MaxBackoff       *time.Duration `key:"max_backoff" above:"0" doc:"Where the doubling stops."`
+	IgnoreRetryAfter *bool          `key:"ignore_retry_after" doc:"Keep to the back-off even when the server asks for a longer wait."`
+}
+
+// Stream is one kind of traffic: generated from its keys, or read from a trace or a dataset.
 type Stream struct {
 	Name         string        `key:"name" doc:"Shown in reports, and usable in --set. Default: stream-0, stream-1 and so on."`
 	Arrivals     Arrivals      `key:"arrivals" doc:"When conversations start. With a trace, it replaces the recorded times."`
@@ -39,10 +51,16 @@ type Stream struct {
 	Think        time.Duration `key:"think" min:"0" doc:"Pause between a reply and the next turn."`
 	ThinkDist    string        `key:"think_dist" enum:"fixed,exponential" doc:"exponential makes think the mean. Default: fixed."`
 	Trace        Trace         `key:"trace" doc:"Replay a file instead of generating requests."`
+	Dataset      Dataset       `key:"dataset" aka:"prompts" doc:"Take prompts and conversations from a file, instead of random words."`
+	Model        string        `key:"model" aka:"lora,adapter" doc:"The model or LoRA adapter to ask for. Default: that of the run."`
+	Body         string        `key:"body" unit:"json" aka:"extra_body" doc:"Further fields of each request, such as tools or temperature. null removes one."`
+	Headers      string        `key:"headers" unit:"texts" aka:"header,extra_headers" doc:"Further headers of each request. ${NAME} is that environment variable."`
+	Client       StreamClient  `key:"client" doc:"This stream's own time-out and retries. Keys left out are the scenario's."`
 	Recorded     int           `key:"recorded" min:"1" doc:"Only in a RUN's copy of a replay: how many requests were replayed."`
 	SLO          SLO           `key:"slo" doc:"Targets for this stream alone."`
 
 	recording *recording // shared between copies of the scenario
+	corpus    *corpus    // likewise
 }
 
 // Arrivals says when a stream's conversations start.
@@ -99,6 +117,15 @@ type Trace struct {
 	Stagger     time.Duration `key:"stagger" min:"0" doc:"Time between the starts of WEKA sessions. Default: all start together."`
 }
 
+// Dataset names a file of real prompts, and the part of it to use.
+type Dataset struct {
+	Path             string  `key:"path" short:"true" doc:"Messages or an OpenAI batch in JSON Lines, ShareGPT's JSON, or one prompt a line. Relative to the scenario file."`
+	MaxConversations int     `key:"max_conversations" min:"1" aka:"max_requests,limit" doc:"Read only so many."`
+	Shuffle          bool    `key:"shuffle" doc:"Send them in an order that the seed picks. Default: the file's."`
+	Fresh            bool    `key:"fresh" doc:"Start each prompt with a few words that are new in each run and each pass over the file, so that none hits the cache of an earlier one."`
+	CharsPerToken    float64 `key:"chars_per_token" min:"0.5" max:"20" doc:"ASCII characters in a token, by which predictions estimate lengths. Default: 4."`
+}
+
 // SLO holds targets. A zero time or a nil share sets none.
 type SLO struct {
 	TTFTMean     time.Duration `key:"ttft_mean" above:"0" doc:"Highest mean time to first token."`
@@ -106,8 +133,12 @@ type SLO struct {
 	TTFTP90      time.Duration `key:"ttft_p90" above:"0" doc:"Highest 90th percentile of time to first token."`
 	TTFTP95      time.Duration `key:"ttft_p95" above:"0" doc:"Highest 95th percentile of time to first token."`
 	TTFTP99      time.Duration `key:"ttft_p99" above:"0" aka:"ttft,max_ttft,p99_ttft" doc:"Highest 99th percentile of time to first token."`
+	ITLP95       time.Duration `key:"itl_p95" above:"0" aka:"tpot_p95" doc:"Highest 95th percentile of inter-token latency."`
 	ITLP99       time.Duration `key:"itl_p99" above:"0" aka:"itl,tpot,tpot_p99" doc:"Highest 99th percentile of inter-token latency."`
+	E2EP95       time.Duration `key:"e2e_p95" above:"0" aka:"latency_p95" doc:"Highest 95th percentile of end-to-end time."`
 	E2EP99       time.Duration `key:"e2e_p99" above:"0" aka:"e2e,latency_p99" doc:"Highest 99th percentile of end-to-end time."`
+	MaxGapP99    time.Duration `key:"max_gap_p99" above:"0" aka:"max_gap,stall" doc:"Highest 99th percentile of a reply's longest pause between tokens."`
+	AnswerP99    time.Duration `key:"answer_p99" above:"0" aka:"answer,ttfo,ttfat" doc:"Highest 99th percentile of the time to the first token that is not reasoning."`
 	MaxRejected  *float64      `key:"max_rejected" unit:"share" aka:"max_429,rejected_rate" doc:"Highest share of attempts that the server sheds."`
 	MaxAbandoned *float64      `key:"max_abandoned" unit:"share" doc:"Highest share of attempts that clients give up on."`
 	MaxFailed    *float64      `key:"max_failed" unit:"share" aka:"max_errors" doc:"Highest share of attempts that fail."`
@@ -150,11 +181,41 @@ func (s *Scenario) load() float64 {
 func (s *Scenario) ClosedLoop() bool {
 	for i := range s.Streams {
 		st := &s.Streams[i]
-		if st.Turns > 1 || st.Arrivals.kind() == closed {
+		if st.mostTurns() > 1 || st.Arrivals.kind() == closed || s.ClientOf(i).Retries > 0 {
 			return true
 		}
 	}
-	return s.Client.Retries > 0
+	return false
+}
+
+// ClientOf returns the client of a stream: the scenario's, with the stream's own keys laid over it.
+func (s *Scenario) ClientOf(stream int) Client {
+	c, own := s.Client, s.Streams[stream].Client
+	override(&c.Timeout, own.Timeout)
+	override(&c.Retries, own.Retries)
+	override(&c.Backoff, own.Backoff)
+	override(&c.MaxBackoff, own.MaxBackoff)
+	override(&c.IgnoreRetryAfter, own.IgnoreRetryAfter)
+	return c
+}
+
+func override[T any](value, with *T) {
+	if with != nil {
+		*value = *with
+	}
+}
+
+// WithClients returns a copy of s in which each stream has the client that change makes of its own.
+func (s *Scenario) WithClients(change func(stream int, c *Client)) *Scenario {
+	changed := *s
+	changed.Streams = slices.Clone(s.Streams)
+	for i := range changed.Streams {
+		c := s.ClientOf(i)
+		change(i, &c)
+		first, longest := c.backoffs()
+		changed.Streams[i].Client = StreamClient{&c.Timeout, &c.Retries, &first, &longest, &c.IgnoreRetryAfter}
+	}
+	return &changed
 }
 
 // Prioritized reports whether any request has a priority other than 0. If so,

@@ -20,6 +20,8 @@ type source struct {
 	*Stream
 	index      int
 	draw       Draw
+	client     Client
+	order      []int // of a dataset's conversations, if they are shuffled
 	load       float64
 	identity   uint64 // of the stream, whatever the seed
 	key        uint64 // of the stream and the seed
@@ -36,6 +38,7 @@ func newSource(s *Scenario, index int, draw Draw) source {
 		Stream:     st,
 		index:      index,
 		draw:       draw,
+		client:     s.ClientOf(index),
 		load:       s.load(),
 		identity:   st.identity(index),
 		kind:       st.Arrivals.kind(),
@@ -44,6 +47,7 @@ func newSource(s *Scenario, index int, draw Draw) source {
 		popularity: st.Prefix.popularity(),
 	}
 	src.key = splitmix.Combine(draw.Seed, src.identity)
+	src.order = st.shuffled(src.key)
 	if hasRate(src.kind) {
 		src.renewal = st.Arrivals.renewal(src.key, src.load)
 	}
@@ -84,9 +88,13 @@ func (s *source) begin(free time.Duration) *Attempt {
 			At: at, Stream: s.index, Conversation: conversation, Turn: turn,
 			began: at, opens: s.kind != closed,
 		}
-		if s.recording != nil {
+		switch {
+		case s.recording != nil:
 			s.replay(a, arrival)
-		} else {
+		case s.corpus != nil:
+			a.arrival = s.pick(arrival)
+			s.quote(a)
+		default:
 			s.open(a)
 		}
 		return a
@@ -157,6 +165,11 @@ func (s *source) follow(last *Attempt, now time.Duration) *Attempt {
 	a := &Attempt{
 		At: min(now+think, horizon), Stream: s.index, Conversation: last.Conversation, Turn: last.Turn + 1,
 		PromptTokens: last.PromptTokens, history: last.history, began: last.began,
+	}
+	if s.corpus != nil {
+		a.arrival = last.arrival
+		s.quote(a)
+		return a
 	}
 	s.extendPrivately(a, forReplyID, last.OutputTokens)
 	s.ask(a)

@@ -119,6 +119,8 @@ func (d *decoder) value(n *yaml.Node, v reflect.Value, f *field, path string) {
 	d.given[path] = at
 	v = allocate(v)
 	switch {
+	case f.freeform():
+		d.storeFreeform(n, v, f, path)
 	case v.Kind() == reflect.Slice:
 		d.list(n, v, f, path)
 	case v.Kind() == reflect.Struct && n.Kind == yaml.MappingNode:

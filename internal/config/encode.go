@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 	"unicode"
+
+	"github.com/tidwall/gjson"
 )
 
 // object is a mapping that keeps its keys in order. Its values are objects,
@@ -38,7 +40,8 @@ func (o object) MarshalJSON() ([]byte, error) {
 }
 
 // JSON writes v with the keys of its file, for Decode to read back. It leaves
-// out zero values, but for those at the dotted paths in keep.
+// out zero values, but for those at the dotted paths in keep, and it hides
+// the texts of free-form sections.
 func JSON(v any, keep ...string) []byte {
 	out, _ := json.Marshal(tree(reflect.ValueOf(v), &field{}, keep)) // a tree holds only what JSON can
 	// JSON allows raw characters that YAML does not. Those past four hex digits are all allowed.
@@ -76,6 +79,8 @@ func tree(v reflect.Value, f *field, keep []string) any {
 		return items
 	case !v.IsValid():
 		return nil
+	case f.freeform():
+		return json.RawMessage(appendHidden(nil, gjson.Parse(v.String())))
 	case v.Type() == durationType:
 		return durationText(time.Duration(v.Int()))
 	case v.CanInt():

@@ -25,6 +25,8 @@ func schemaOf(t reflect.Type, f *field) object {
 		return sectionSchema(t)
 	case t.Kind() == reflect.Slice:
 		return object{{"type", "array"}, {"items", schemaOf(t.Elem(), f)}}
+	case f.freeform():
+		return object{{"type", "object"}}
 	case t.Kind() == reflect.Bool:
 		return object{{"type", "boolean"}}
 	case len(f.enum) > 0:

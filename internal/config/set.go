@@ -139,6 +139,10 @@ func (d *decoder) descend(v reflect.Value, f *field, path, rest string, n *yaml.
 			d.report(at, path, "no item "+units.Quote(head)+"; "+itemHint(v, path))
 		}
 	default:
+		if f.freeform() {
+			d.setFreeform(v, f, path, rest, n)
+			return
+		}
 		d.report(at, path, "is one value, with no key "+units.Quote(rest)+" under it")
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"math"
 	"net/url"
+	"regexp"
 	"strconv"
 	"strings"
 )
@@ -36,7 +37,33 @@ func validPort(text string) bool {
 	return err == nil && port >= 1 && port <= math.MaxUint16
 }
 
+// hidden stands for what may be a secret.
+const hidden = "REDACTED"
+
+// publicSegment matches the parts of a path that APIs are known to have. Some gateways take a key in the
+// path, and nothing else tells one from a name.
+var publicSegment = regexp.MustCompile(`^(|v\d{1,2}((alpha|beta)\d?)?|api|openai|anthropic|deployments|inference|` +
+	`chat|completions|responses|messages|generate|models|metrics|prometheus|prefill|decode|router|workers?)$`)
+
 // Public is the part of a URL that may be shown and stored.
 func Public(u *url.URL) string {
-	return (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}).String()
+	segments := strings.Split(u.Path, "/")
+	for i, segment := range segments {
+		if !publicSegment.MatchString(segment) {
+			segments[i] = hidden
+		}
+	}
+	return (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: strings.Join(segments, "/")}).String()
+}
+
+// PublicText is Public for an address as it was typed.
+func PublicText(raw string) string {
+	u, err := ParseAddress(raw)
+	switch {
+	case err != nil:
+		return hidden
+	case !strings.HasPrefix(strings.ToLower(strings.TrimSpace(raw)), u.Scheme+"://"):
+		return strings.TrimPrefix(Public(u), u.Scheme+"://")
+	}
+	return Public(u)
 }

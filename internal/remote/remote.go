@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"net/url"
@@ -47,6 +48,8 @@ type Server struct {
 	header    http.Header
 	transport *http.Transport
 	secrets   secrets
+	// unversioned says that root is the API's own base, so that its paths have no /v1.
+	unversioned bool
 }
 
 // New sends nothing. It fails only if the certificates cannot be read.
@@ -60,6 +63,23 @@ func New(access Access) (*Server, error) {
 		header[http.CanonicalHeaderKey(name)] = values
 	}
 	return &Server{root: access.Root, header: header, transport: transport, secrets: secretsOf(access)}, nil
+}
+
+// With returns the way to the same server, over the same connections, for requests that have further
+// headers and carry further JSON.
+func (s *Server) With(header http.Header, body [][]byte) *Server {
+	with := *s
+	with.header = s.header.Clone()
+	maps.Copy(with.header, header)
+	with.secrets = s.secrets.with(header, body)
+	return &with
+}
+
+// Unversioned returns the way to the same server, with or without /v1 left out of its paths.
+func (s *Server) Unversioned(on bool) *Server {
+	changed := *s
+	changed.unversioned = on
+	return &changed
 }
 
 // requestHeader prefers the credentials in the URL to the key.
@@ -82,6 +102,9 @@ func basicCredential(user *url.Userinfo) string {
 // URL returns the address of a path on the server.
 func (s *Server) URL(path string) *url.URL {
 	u := *s.root
+	if s.unversioned {
+		path = strings.TrimPrefix(path, "/v1")
+	}
 	u.Path += path
 	return &u
 }
@@ -124,8 +147,12 @@ func (s *Server) read(req *http.Request) (status int, body string, err error) {
 		return 0, "", err
 	}
 	defer resp.Body.Close()
+	unpacked, err := Unpack(resp)
+	if err != nil {
+		return resp.StatusCode, "", err
+	}
 	var page strings.Builder
-	_, err = io.Copy(&page, io.LimitReader(resp.Body, maxPageBytes))
+	_, err = io.Copy(&page, io.LimitReader(unpacked, maxPageBytes))
 	return resp.StatusCode, page.String(), err
 }
 

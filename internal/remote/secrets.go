@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"net/http"
 	"net/url"
 	"slices"
 	"strings"
@@ -26,19 +27,25 @@ type secrets []string
 func secretsOf(access Access) secrets {
 	var s secrets
 	s.add(access.APIKey, minKeyBytes)
-	for _, values := range access.Header {
+	s.addURL(access.Root)
+	for _, u := range access.Others {
+		s.addURL(u)
+	}
+	return s.with(access.Header, access.Body)
+}
+
+// with returns a copy of s that also has the values of headers, and the strings of JSON values.
+func (s secrets) with(header http.Header, body [][]byte) secrets {
+	s = slices.Clone(s)
+	for _, values := range header {
 		for _, value := range values {
 			_, afterScheme, _ := strings.Cut(value, " ") // as in "Bearer KEY"
 			s.add(value, minSecretBytes)
 			s.add(afterScheme, minSecretBytes)
 		}
 	}
-	for _, raw := range access.Body {
+	for _, raw := range body {
 		s.addStrings(gjson.ParseBytes(raw))
-	}
-	s.addURL(access.Root)
-	for _, u := range access.Others {
-		s.addURL(u)
 	}
 	// A secret that holds another must go first, or a part of it would stay.
 	slices.SortFunc(s, func(a, b string) int { return len(b) - len(a) })
@@ -47,7 +54,7 @@ func secretsOf(access Access) secrets {
 
 func (s *secrets) add(secret string, leastBytes int) {
 	if len(secret) >= leastBytes {
-		*s = append(*s, secret, url.QueryEscape(secret))
+		*s = append(*s, secret, url.QueryEscape(secret), url.PathEscape(secret))
 	}
 }
 
@@ -68,6 +75,12 @@ func (s *secrets) addURL(u *url.URL) {
 		s.add(u.User.Username(), minSecretBytes)
 		s.add(basicCredential(u.User), minKeyBytes)
 	}
+	for segment := range strings.SplitSeq(u.Path, "/") {
+		if !publicSegment.MatchString(segment) {
+			s.add("/"+segment, minKeyBytes+len("/"))
+			s.add(segment, minSecretBytes)
+		}
+	}
 	for _, values := range u.Query() {
 		for _, value := range values {
 			s.add(value, minSecretBytes)
@@ -79,7 +92,7 @@ func (s *secrets) addURL(u *url.URL) {
 // no control character, in memory of its own.
 func (s *Server) Clean(text string) string {
 	for _, secret := range s.secrets {
-		text = strings.ReplaceAll(text, secret, "REDACTED")
+		text = strings.ReplaceAll(text, secret, hidden)
 	}
 	text = text[:min(len(text), maxScannedBytes)]
 	words := strings.FieldsFunc(text, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) })

@@ -47,8 +47,14 @@ type line struct {
 	Sent         time.Duration `json:"sent_ns"`
 	TTFT         time.Duration `json:"ttft_ns,omitempty"`
 	MaxGap       time.Duration `json:"max_gap_ns,omitempty"`
+	Answer       time.Duration `json:"answer_ns,omitempty"`
+	Buffered     bool          `json:"buffered,omitempty"`
+	Unanswered   bool          `json:"unanswered,omitempty"`
+	CalledTool   bool          `json:"called_tool,omitempty"`
+	Malformed    bool          `json:"malformed,omitempty"`
 	PromptTokens int           `json:"prompt_tokens,omitempty"`
 	OutputTokens int           `json:"output_tokens,omitempty"`
+	HiddenTokens int           `json:"hidden_tokens,omitempty"`
 	MaxTokens    int           `json:"max_tokens,omitempty"`
 	MayStop      bool          `json:"may_stop,omitempty"`
 	Priority     int           `json:"priority,omitempty"`
@@ -79,8 +85,14 @@ func lineOf(r *Request, start time.Time) line {
 		Sent:         r.Sent,
 		TTFT:         r.TTFT,
 		MaxGap:       r.MaxGap,
+		Answer:       r.Answer,
+		Buffered:     r.Buffered,
+		Unanswered:   r.Unanswered,
+		CalledTool:   r.CalledTool,
+		Malformed:    r.Malformed,
 		PromptTokens: r.PromptTokens,
 		OutputTokens: r.OutputTokens,
+		HiddenTokens: r.HiddenTokens,
 		MaxTokens:    r.MaxTokens,
 		MayStop:      r.MayStop,
 		Priority:     r.Priority,
@@ -235,6 +247,8 @@ func (r *Request) countField(key string) *int {
 		return &r.PromptTokens
 	case "output_tokens":
 		return &r.OutputTokens
+	case "hidden_tokens":
+		return &r.HiddenTokens
 	case "max_tokens":
 		return &r.MaxTokens
 	case "cached_tokens":
@@ -257,6 +271,8 @@ func (r *Request) timeField(key string) *time.Duration {
 		return &r.E2E
 	case "max_gap_ns":
 		return &r.MaxGap
+	case "answer_ns":
+		return &r.Answer
 	}
 	return nil
 }
@@ -281,17 +297,25 @@ func (r *Request) flagField(key string) *bool {
 		return &r.Warmup
 	case "may_stop":
 		return &r.MayStop
+	case "buffered":
+		return &r.Buffered
+	case "unanswered":
+		return &r.Unanswered
+	case "called_tool":
+		return &r.CalledTool
+	case "malformed":
+		return &r.Malformed
 	}
 	return nil
 }
 
 func (r *Request) checkRanges() error {
 	earliest := min(r.Scheduled, r.Dispatched, r.Sent)
-	longest := max(r.TTFT, r.E2E, r.MaxGap, r.Scheduled, r.Dispatched, r.Sent)
-	fewestTokens := min(r.PromptTokens, r.OutputTokens, r.MaxTokens)
-	mostTokens := max(r.PromptTokens, r.OutputTokens, r.MaxTokens, r.CachedTokens)
+	longest := max(r.TTFT, r.E2E, r.MaxGap, r.Answer, r.Scheduled, r.Dispatched, r.Sent)
+	fewestTokens := min(r.PromptTokens, r.OutputTokens, r.HiddenTokens, r.MaxTokens)
+	mostTokens := max(r.PromptTokens, r.OutputTokens, r.HiddenTokens, r.MaxTokens, r.CachedTokens)
 	switch {
-	case min(r.TTFT, r.E2E, r.MaxGap) < 0:
+	case min(r.TTFT, r.E2E, r.MaxGap, r.Answer) < 0:
 		return errors.New("a latency is below zero")
 	case earliest < -maxTime || longest > maxTime:
 		return errors.New("a time is beyond 20 years; times are nanoseconds from the start of the run")

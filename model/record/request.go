@@ -66,29 +66,50 @@ type Request struct {
 	TTFT   time.Duration // from Sent to the first token; 0 if none came
 	E2E    time.Duration // from Sent to the end, whatever the outcome; 0 if unknown
 	MaxGap time.Duration // the longest pause between tokens; 0 if unknown
+	Answer time.Duration // from Sent to the first token that is not reasoning; 0 if none came, or if unknown
 
 	Outcome Outcome
 	Final   bool // no retry followed, so this is the request's result
 	Warmup  bool // left out of summaries
 	MayStop bool // sent without ignore_eos, so MaxTokens was only a limit
-	Status  int  // HTTP status; 0 if none came
-	Code    int  // effective status, such as 503 inside a 200 stream
-	Reason  string
-	Error   string
+
+	// What an ok reply was like. Each is false if unknown.
+	Buffered   bool // it was held back or not streamed, so its times are not those of its tokens
+	Unanswered bool // it ended with nothing but reasoning
+	CalledTool bool
+	Malformed  bool // a tool call, or the JSON that was asked for, is missing or does not parse
+
+	Status int // HTTP status; 0 if none came
+	Code   int // effective status, such as 503 inside a 200 stream
+	Reason string
+	Error  string
 
 	PromptTokens int
 	OutputTokens int       // received
+	HiddenTokens int       // of those, reasoning that the server counted and did not show
 	MaxTokens    int       // asked for; 0 if unknown
 	CachedTokens int       // -1 if the server did not say
 	Prompt       []Segment // nil if it shares nothing, or if that is unknown
 }
 
-// ITL returns the attempt's mean time between tokens, if it had several.
+// ITL returns the attempt's mean time between tokens, if several were seen to come.
 func (r *Request) ITL() (time.Duration, bool) {
-	if r.OutputTokens < 2 || r.E2E < r.TTFT || r.E2E == 0 {
+	seen := r.OutputTokens - r.HiddenTokens
+	if seen < 2 || r.Buffered || r.E2E < r.TTFT || r.E2E == 0 {
 		return 0, false
 	}
-	return (r.E2E - r.TTFT) / time.Duration(r.OutputTokens-1), true
+	return (r.E2E - r.TTFT) / time.Duration(seen-1), true
+}
+
+// Prefilled returns how long after Sent the server made its first token, if the record shows that.
+// It is the TTFT, less the time for hidden tokens at the pace of those that were seen.
+func (r *Request) Prefilled() (time.Duration, bool) {
+	if r.HiddenTokens == 0 {
+		return r.TTFT, true
+	}
+	itl, known := r.ITL()
+	wait := r.TTFT - itl*time.Duration(r.HiddenTokens)
+	return wait, known && wait > 0
 }
 
 // effectiveCode keeps a 200 whose stream went wrong from passing for a

@@ -28,12 +28,15 @@ type Summary struct {
 	HitRate       float64 `json:"hit_rate"`
 	CacheReported bool    `json:"cache_reported"`
 
-	// These four cover ok attempts. ITL is each attempt's mean time between
-	// tokens, and MaxGap its longest pause.
+	Replies Replies `json:"replies,omitzero"`
+
+	// These five cover ok attempts. ITL is each attempt's mean time between tokens, MaxGap its
+	// longest pause, and Answer its time to the first token that is not reasoning.
 	TTFT   Stats `json:"ttft_s"`
 	ITL    Stats `json:"itl_s"`
 	E2E    Stats `json:"e2e_s"`
 	MaxGap Stats `json:"max_gap_s"`
+	Answer Stats `json:"answer_s"`
 
 	RejectTime Stats `json:"reject_time_s"` // how long rejections took
 	Lateness   Stats `json:"lateness_s"`    // sent minus scheduled
@@ -69,6 +72,20 @@ type Outcomes struct {
 	Failed    int `json:"failed"`
 }
 
+// Replies counts the ok attempts that have each of these marks of a Request.
+type Replies struct {
+	Buffered   int `json:"buffered"`
+	Unanswered int `json:"unanswered"`
+	CalledTool int `json:"called_tool"`
+	Malformed  int `json:"malformed"`
+}
+
+// bufferedOneIn replies may come in one piece by chance, as when the client is slow to read a short one.
+const bufferedOneIn = 10
+
+// Buffered reports whether so many replies were held back that the times between tokens are unknown.
+func (s Summary) Buffered() bool { return s.Replies.Buffered*bufferedOneIn > s.Outcomes.OK }
+
 // Final counts each request once, by its last attempt: what users saw.
 type Final struct {
 	Requests int      `json:"requests"`
@@ -91,7 +108,7 @@ type Throughput struct {
 // Targets are the latencies within which an ok attempt counts toward goodput.
 // Zero sets no target.
 type Targets struct {
-	TTFT, ITL, E2E time.Duration
+	TTFT, ITL, E2E, MaxGap, Answer time.Duration
 	// Streams holds the targets of streams that have their own, in place of the above.
 	Streams map[string]Targets
 }
@@ -113,13 +130,8 @@ func (t Targets) of(stream string) Targets {
 // slack reports whether r met these very targets, and if so, how much longer
 // its user could have waited for it.
 func (t Targets) slack(r *Request) (slack time.Duration, met bool) {
-	if r.Outcome != OK {
+	if r.Outcome != OK || !t.keptPace(r) || t.Answer > 0 && r.Unanswered {
 		return 0, false
-	}
-	if t.ITL > 0 {
-		if itl, _ := r.ITL(); itl > t.ITL {
-			return 0, false
-		}
 	}
 	slack = forever
 	if t.TTFT > 0 {
@@ -128,5 +140,19 @@ func (t Targets) slack(r *Request) (slack time.Duration, met bool) {
 	if t.E2E > 0 {
 		slack = min(slack, t.E2E-r.E2E)
 	}
+	if t.Answer > 0 {
+		slack = min(slack, t.Answer-max(r.Answer, r.TTFT))
+	}
 	return slack, slack >= 0
+}
+
+// keptPace reports whether r met the targets between tokens, which a reply that was held back does not.
+func (t Targets) keptPace(r *Request) bool {
+	if t.ITL == 0 && t.MaxGap == 0 {
+		return true
+	}
+	itl, _ := r.ITL()
+	tooSlow := t.ITL > 0 && itl > t.ITL
+	paused := t.MaxGap > 0 && r.MaxGap > t.MaxGap
+	return !tooSlow && !paused && !r.Buffered
 }

@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// Tally builds a Summary from attempts in any order, keeping at most five durations
+// Tally builds a Summary from attempts in any order, keeping at most six durations
 // of each. It is not safe for concurrent use.
 type Tally struct {
 	targets Targets
@@ -62,6 +62,7 @@ type counts struct {
 	warmup     int
 	good       int // attempts within the targets
 	served     served
+	replies    Replies
 	byCode     map[int]int
 	reasons    map[string]int
 
@@ -71,7 +72,7 @@ type counts struct {
 	scheduled span // when the attempts were due
 	active    span // from the first send to the last end
 
-	ttft, itl, e2e, maxGap, rejectTime, lateness []time.Duration
+	ttft, itl, e2e, maxGap, answer, rejectTime, lateness []time.Duration
 }
 
 func newCounts(name string, targets Targets) *counts {
@@ -132,9 +133,27 @@ func (c *counts) addReply(r *Request) {
 	if itl, ok := r.ITL(); ok {
 		c.itl = push(c.itl, itl)
 	}
-	if r.MaxGap > 0 {
+	if r.MaxGap > 0 && !r.Buffered {
 		c.maxGap = push(c.maxGap, r.MaxGap)
 	}
+	if r.Answer > 0 {
+		c.answer = push(c.answer, r.Answer)
+	}
+	c.replies.include(Replies{oneIf(r.Buffered), oneIf(r.Unanswered), oneIf(r.CalledTool), oneIf(r.Malformed)})
+}
+
+func (r *Replies) include(other Replies) {
+	r.Buffered += other.Buffered
+	r.Unanswered += other.Unanswered
+	r.CalledTool += other.CalledTool
+	r.Malformed += other.Malformed
+}
+
+func oneIf(condition bool) int {
+	if condition {
+		return 1
+	}
+	return 0
 }
 
 func (c *counts) addLoss(r *Request) {
@@ -166,6 +185,7 @@ func (c *counts) include(other *counts) {
 	c.warmup += other.warmup
 	c.good += other.good
 	c.served.include(&other.served)
+	c.replies.include(other.replies)
 	for code, n := range other.byCode {
 		c.byCode[code] += n
 	}
@@ -185,6 +205,7 @@ func (c *counts) include(other *counts) {
 	c.itl = append(c.itl, other.itl...)
 	c.e2e = append(c.e2e, other.e2e...)
 	c.maxGap = append(c.maxGap, other.maxGap...)
+	c.answer = append(c.answer, other.answer...)
 	c.rejectTime = append(c.rejectTime, other.rejectTime...)
 	c.lateness = append(c.lateness, other.lateness...)
 }
@@ -211,6 +232,8 @@ func (c *counts) summary(untimed bool) Summary {
 		ITL:           NewStats(c.itl),
 		E2E:           NewStats(c.e2e),
 		MaxGap:        NewStats(c.maxGap),
+		Answer:        NewStats(c.answer),
+		Replies:       c.replies,
 		RejectTime:    NewStats(c.rejectTime),
 		Lateness:      NewStats(c.lateness),
 		PromptTokens:  c.prompt,

@@ -86,6 +86,9 @@ func (w *Writer) Write(r *Request) error {
 	if w.err != nil {
 		return w.err
 	}
+	if err := r.checkRanges(); err != nil {
+		return w.fail(fmt.Errorf("attempt %d could not be read back: %w", r.Seq, err))
+	}
 	w.current = lineOf(r, w.start)
 	err := w.requests.add(&w.current)
 	w.current = line{}

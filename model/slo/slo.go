@@ -98,7 +98,7 @@ func (sc scope) holdToLimit(target *Target, limit float64) Finding {
 	f.Value, f.Samples = target.value(sc.summary)
 	f.Lack = lackOf(target, f.Samples, sc.summary)
 	// The few replies that happen to be timed may be unlike the rest, so their figure shows nothing.
-	telling := f.Samples > 0 && f.Lack != TooFewTimed
+	telling := f.Samples > 0 && f.Lack != TooFewTimed && f.Lack != Buffered
 	f.Missed = telling && !target.Meets(f.Value, limit)
 	return f
 }
@@ -107,7 +107,13 @@ func lackOf(target *Target, samples int, summary *record.Summary) Lack {
 	needs, ok := target.Needs(), summary.Outcomes.OK
 	// The few that a server admits from a large burst are all there can be: a larger burst would add none.
 	allOfBurst := summary.OneBurst && summary.Requests >= needs && samples > 0 && samples == ok
+	// A reply with no answer is later than any, so the quantile does not exist once it would be one of those.
+	tooManyUnanswered := 100*summary.Replies.Unanswered > (100-target.Percent)*ok
 	switch {
+	case target.timing != nil && target.timing.betweenTokens && summary.Buffered():
+		return Buffered
+	case target.timing == answer && tooManyUnanswered:
+		return Unanswered
 	case samples >= needs || allOfBurst:
 		return NoLack
 	case target == hitRate:

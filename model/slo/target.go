@@ -17,8 +17,12 @@ var table = []*Target{
 	latency("ttft_p90", "TTFT p90", ttft, 90, func(o *scenarios.SLO) time.Duration { return o.TTFTP90 }),
 	latency("ttft_p95", "TTFT p95", ttft, 95, func(o *scenarios.SLO) time.Duration { return o.TTFTP95 }),
 	latency("ttft_p99", "TTFT p99", ttft, 99, func(o *scenarios.SLO) time.Duration { return o.TTFTP99 }),
+	latency("itl_p95", "inter-token latency p95", itl, 95, func(o *scenarios.SLO) time.Duration { return o.ITLP95 }),
 	latency("itl_p99", "inter-token latency p99", itl, 99, func(o *scenarios.SLO) time.Duration { return o.ITLP99 }),
+	latency("e2e_p95", "end-to-end p95", e2e, 95, func(o *scenarios.SLO) time.Duration { return o.E2EP95 }),
 	latency("e2e_p99", "end-to-end p99", e2e, 99, func(o *scenarios.SLO) time.Duration { return o.E2EP99 }),
+	latency("max_gap_p99", "longest pause p99", gap, 99, func(o *scenarios.SLO) time.Duration { return o.MaxGapP99 }),
+	latency("answer_p99", "time to answer p99", answer, 99, func(o *scenarios.SLO) time.Duration { return o.AnswerP99 }),
 	loss(record.Rejected, func(o *scenarios.SLO) *float64 { return o.MaxRejected }),
 	loss(record.Abandoned, func(o *scenarios.SLO) *float64 { return o.MaxAbandoned }),
 	loss(record.Failed, func(o *scenarios.SLO) *float64 { return o.MaxFailed }),
@@ -100,6 +104,9 @@ type timing struct {
 	stats   func(*record.Summary) *record.Stats
 	of      func(*record.Request) (time.Duration, bool)
 	goodput func(*record.Targets) *time.Duration // where its bound on a single attempt goes
+	// betweenTokens says that it cannot be seen in a reply that was held back.
+	betweenTokens bool
+	needs         string // what replies must have, and how to get that, for a message
 }
 
 var (
@@ -112,11 +119,29 @@ var (
 		stats:   func(s *record.Summary) *record.Stats { return &s.ITL },
 		of:      (*record.Request).ITL,
 		goodput: func(t *record.Targets) *time.Duration { return &t.ITL },
+
+		betweenTokens: true,
+		needs:         "an end time and two tokens or more: raise output_tokens",
 	}
 	e2e = &timing{
 		stats:   func(s *record.Summary) *record.Stats { return &s.E2E },
 		of:      func(r *record.Request) (time.Duration, bool) { return r.E2E, r.E2E >= r.TTFT },
 		goodput: func(t *record.Targets) *time.Duration { return &t.E2E },
+		needs:   "an end time: import a file that has them",
+	}
+	gap = &timing{
+		stats:   func(s *record.Summary) *record.Stats { return &s.MaxGap },
+		of:      func(r *record.Request) (time.Duration, bool) { return r.MaxGap, r.MaxGap > 0 && !r.Buffered },
+		goodput: func(t *record.Targets) *time.Duration { return &t.MaxGap },
+
+		betweenTokens: true,
+		needs:         "the times of two tokens or more, which no prediction has: measure it with run",
+	}
+	answer = &timing{
+		stats:   func(s *record.Summary) *record.Stats { return &s.Answer },
+		of:      func(r *record.Request) (time.Duration, bool) { return r.Answer, r.Answer > 0 },
+		goodput: func(t *record.Targets) *time.Duration { return &t.Answer },
+		needs:   "the time at which reasoning ended, which no prediction has: measure it with run",
 	}
 )
 

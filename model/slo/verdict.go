@@ -56,6 +56,8 @@ const (
 	TooFewServed         // fewer ok attempts than the target needs
 	TooFewTimed          // enough ok attempts, but too few of them have this latency
 	CacheUnreported      // the server did not count cached tokens
+	Buffered             // replies were held back or not streamed
+	Unanswered           // more replies had no answer than the quantile leaves out
 )
 
 // Need says what kept the target from being measured and, where the scenario can mend that, how. It is empty if
@@ -75,8 +77,14 @@ func (f Finding) Need() string {
 		}
 		return need
 	case TooFewTimed:
-		return fmt.Sprintf("%s needs %d replies that have an end time and, between tokens, two tokens or more; "+
-			"there are %d: raise output_tokens, or drop this limit", f.Label, f.Needs(), f.Samples)
+		return fmt.Sprintf("%s needs %d replies, and there are %d, with %s, or drop this limit",
+			f.Label, f.Needs(), f.Samples, f.timing.needs)
+	case Buffered:
+		return f.Label + " is unknown, as replies did not come token by token: " +
+			"stream them, and turn off buffering and compression in any proxy"
+	case Unanswered:
+		return fmt.Sprintf("%s is unknown, as over %d%% of the replies ended with no answer: "+
+			"raise output_tokens, so that reasoning can end", f.Label, 100-f.Percent)
 	case CacheUnreported:
 		return "the server reported no cached tokens, so the hit rate is unknown"
 	default:

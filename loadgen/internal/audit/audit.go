@@ -29,6 +29,8 @@ type Setting struct {
 	Server         record.Server
 	TemplateTokens int  // that the server adds to each prompt
 	Sharded        bool // other processes send parts of the same run
+	Unstreamed     bool // some replies were asked for in one piece
+	Datasets       bool // some prompts are real text, whose lengths were estimated
 }
 
 // Intent is what the scenario meant by an attempt.
@@ -82,6 +84,9 @@ type served struct {
 	reusable, computed int
 	uncounted          int // attempts for which the server gave no counts
 	mayStop            bool
+	hidden             int // reasoning that was not shown
+	// Attempts with these marks.
+	buffered, unanswered, malformed, hiding int
 
 	// Of the attempts that it counted.
 	intended, counted int // prompt tokens
@@ -165,6 +170,11 @@ func (s *served) add(r *record.Request, intent Intent, counted bool) {
 	s.reusable += intent.Reusable
 	s.computed += r.PromptTokens - max(r.CachedTokens, intent.Reusable)
 	s.mayStop = s.mayStop || r.MayStop
+	s.hidden += r.HiddenTokens
+	countIf(&s.hiding, r.HiddenTokens > 0)
+	countIf(&s.buffered, r.Buffered)
+	countIf(&s.unanswered, r.Unanswered)
+	countIf(&s.malformed, r.Malformed)
 	if !counted {
 		s.uncounted++
 		return
@@ -181,6 +191,12 @@ func (s *served) add(r *record.Request, intent Intent, counted bool) {
 	s.cache.prompt += r.PromptTokens
 	s.cache.reusable += intent.Reusable * r.PromptTokens / max(intent.PromptTokens, 1)
 	s.cache.found += r.CachedTokens
+}
+
+func countIf(n *int, condition bool) {
+	if condition {
+		*n++
+	}
 }
 
 // Outcomes counts the attempts that have landed.

@@ -18,6 +18,9 @@ const (
 	// delayedShare of the attempts may be held up: any more would reach a p99.
 	delayedShare = 0.01
 
+	// rareShare of the replies may lack an answer or valid JSON, as a model's do now and then.
+	rareShare = 0.01
+
 	// A prompt may be off by a share, and by a word's rounding at each end.
 	miscountedShare  = 0.02
 	miscountedTokens = 2
@@ -44,7 +47,7 @@ const (
 
 // Warnings judges the run so far.
 func (a *Audit) Warnings() []record.Warning {
-	return slices.Concat(a.checkClient(), a.checkFaults(), a.checkLengths(), a.checkCache(), a.checkLimit())
+	return slices.Concat(a.checkClient(), a.checkFaults(), a.checkLengths(), a.checkReplies(), a.checkCache(), a.checkLimit())
 }
 
 func shareOf(share float64, total int) int { return int(share * float64(total)) }
@@ -115,9 +118,13 @@ func (a *Audit) checkLengths() (found []record.Warning) {
 				"and count each event as a token", s.uncounted, a.outcomes.OK))
 	}
 	if n := a.outcomes.OK - s.uncounted; s.miscounted > shareOf(miscountedShare, s.intended)+miscountedTokens*n {
+		hint := ""
+		if a.setting.Datasets {
+			hint = ". A dataset's lengths are estimates: for predictions, correct them with dataset.chars_per_token"
+		}
 		found = append(found, warn.PromptLength.Newf(
 			"prompts were meant to average %d tokens, and the server counted %d (off by %d on average); "+
-				"the records hold its counts", s.intended/n, s.counted/n, s.miscounted/n))
+				"the records hold its counts%s", s.intended/n, s.counted/n, s.miscounted/n, hint))
 	}
 	if float64(s.produced) < leastOutputShare*float64(s.asked) {
 		why := "the server may not honour ignore_eos"
@@ -127,6 +134,34 @@ func (a *Audit) checkLengths() (found []record.Warning) {
 		found = append(found, warn.OutputLength.Newf(
 			"replies had %s of the tokens asked for, so the load was lighter than meant; %s",
 			units.Share(float64(s.produced)/float64(s.asked)), why))
+	}
+	return found
+}
+
+func (a *Audit) checkReplies() (found []record.Warning) {
+	s, ok := &a.served, a.outcomes.OK
+	if (record.Summary{Outcomes: a.outcomes, Replies: record.Replies{Buffered: s.buffered}}).Buffered() {
+		why := "came in bursts, as through a proxy that buffers or compresses (nginx needs proxy_buffering off)"
+		if a.setting.Unstreamed {
+			why = "were not streamed"
+		}
+		found = append(found, warn.BufferedStream.Newf("%d of %d replies %s. The time between their tokens is "+
+			"unknown, and their TTFT includes decoding, which a fit would take for prefill", s.buffered, ok, why))
+	}
+	if s.hiding > 0 {
+		found = append(found, warn.HiddenReasoning.Newf(
+			"%d of %d replies had reasoning that the server did not show, %d tokens on average. "+
+				"Their TTFT includes it, and their inter-token latency covers the tokens that were seen",
+			s.hiding, ok, s.hidden/s.hiding))
+	}
+	if s.unanswered > shareOf(rareShare, ok) {
+		found = append(found, warn.NoAnswer.Newf("%d of %d replies ended before any answer, with nothing but "+
+			"reasoning or empty tokens; for the time to an answer, raise output_tokens", s.unanswered, ok))
+	}
+	if s.malformed > shareOf(rareShare, ok) {
+		found = append(found, warn.MalformedReplies.Newf("in %d of %d replies a tool call, or the JSON that was "+
+			"asked for, was missing or did not parse; check the server's parsers, and that output_tokens "+
+			"does not cut them short", s.malformed, ok))
 	}
 	return found
 }

@@ -1,13 +1,11 @@
 package codec
 
-import (
-	"strings"
+import "github.com/tidwall/gjson"
 
-	"github.com/tidwall/gjson"
-)
+const streamOptionsField = "stream_options"
 
 // askForUsage makes a chat or completions stream end with its token counts.
-func askForUsage() Fields { return Fields{"stream_options": []byte(`{"include_usage":true}`)} }
+func askForUsage() Fields { return Fields{streamOptionsField: []byte(`{"include_usage":true}`)} }
 
 // decodeChoices reads an event of the chat or the completions API. They differ
 // only in where a choice holds its output, and either place is accepted.
@@ -29,38 +27,71 @@ func decodeChoices(data []byte) (Event, bool) {
 }
 
 func (e *Event) readChoice(choice gjson.Result) {
+	var delta gjson.Result
 	for key, value := range choice.ForEach {
 		switch key.Str {
 		case "text":
-			e.readOutput(value)
+			e.readText(value)
 		case "delta":
-			e.readDelta(value)
+			delta = value
+		case "message": // of a reply that was not streamed; beside a delta, it repeats the output so far
+			if !delta.Exists() {
+				delta = value
+			}
 		case "finish_reason":
 			e.readFinish(value)
 		}
 	}
+	e.readDelta(delta)
 }
 
 func (e *Event) readDelta(delta gjson.Result) {
 	for key, value := range delta.ForEach {
 		switch key.Str {
-		case "content", "reasoning", "reasoning_content", "refusal", "tool_calls", "function_call":
-			e.readOutput(value)
-		}
-		if e.Generated {
-			return
+		case "role":
+			e.NamesRole = value.Str != ""
+		case "content":
+			e.readContent(value)
+		case "refusal":
+			e.readText(value)
+		case "reasoning", "reasoning_content", "reasoning_details", "reasoning_text", "thinking", "thinking_blocks":
+			e.readReasoning(value)
+		case "audio":
+			e.Opaque = holdsAnything(value)
+		case "function_call":
+			if holdsAnything(value) {
+				e.Calls = append(e.Calls, Call{Arguments: argumentsOf(value)})
+			}
+		case "tool_calls":
+			e.readCalls(value)
 		}
 	}
 }
 
-// readOutput takes any text for output, and any list or object that is not empty.
-func (e *Event) readOutput(value gjson.Result) {
-	switch {
-	case value.Str != "":
-		const quote = len(`"`)
-		e.Generated = true
-		e.text = span{value.Index + quote, value.Index + len(value.Raw) - quote}
-	case value.Type == gjson.JSON && strings.Trim(value.Raw, "[]{} \t\r\n") != "":
-		e.Generated = true
+// readContent takes a text, or a list of parts, of which some may be reasoning.
+func (e *Event) readContent(content gjson.Result) {
+	if !content.IsArray() {
+		e.readText(content)
+		return
+	}
+	for _, part := range content.ForEach {
+		e.readReasoning(part.Get("thinking"))
+		e.readText(part.Get("text"))
 	}
 }
+
+// readCalls numbers calls by their place where they have no index, as in a reply that was not streamed.
+func (e *Event) readCalls(calls gjson.Result) {
+	for _, call := range calls.ForEach {
+		index := len(e.Calls)
+		if given := call.Get("index"); given.Type == gjson.Number {
+			index = int(given.Int())
+		}
+		if holdsAnything(call) {
+			e.Calls = append(e.Calls, Call{Index: index, Arguments: argumentsOf(call.Get("function"))})
+		}
+	}
+}
+
+// argumentsOf also takes an object, which some servers send in place of its text.
+func argumentsOf(function gjson.Result) string { return function.Get("arguments").String() }

@@ -44,10 +44,10 @@ func TestBodies(t *testing.T) {
 
 func TestMistakesInTheBodyAreNamed(t *testing.T) {
 	for _, c := range []struct{ api, key, value, want string }{
-		{"chat", "max_tokens", "5", "--body max_tokens: Spillway sets"},
-		{"chat", "user", "{", "--body user: the value is not JSON"},
-		{"sglang", "sampling_params", "5", "--body sampling_params: give a JSON object"},
-		{"sglang", "sampling_params", `{"max_new_tokens":5}`, "--body max_new_tokens: Spillway sets"},
+		{"chat", "max_tokens", "5", "max_tokens: Spillway sets"},
+		{"chat", "user", "{", "user: the value is not JSON"},
+		{"sglang", "sampling_params", "5", "sampling_params: give a JSON object"},
+		{"sglang", "sampling_params", `{"max_new_tokens":5}`, "max_new_tokens: Spillway sets"},
 	} {
 		api, _ := Named(c.api)
 		_, err := NewForm(api.Layout(), Options{Body: Fields{c.key: []byte(c.value)}})
@@ -69,10 +69,13 @@ func FuzzFrame(f *testing.F) {
 		d.Decode([]byte(strings.TrimSpace(first)))
 		next := []byte(string(d.frame[:d.cut]) + text + string(d.frame[d.cut:]))
 		parsed, ok := chat{}.Decode(next)
-		if isToken := ok && parsed == token(parsed.text); d.fitsFrame(next) && !isToken {
+		fits := d.fitsFrame(next)
+		quick, _ := d.Decode(next)
+		agrees := ok && parsed.isOnlyAToken() && quick.Reasoned == parsed.Reasoned && string(quick.Text) == string(parsed.Text)
+		if fits && !agrees {
 			t.Errorf("%s was taken for a token", next)
 		}
-		if first == event && text == "b" && !d.fitsFrame(next) {
+		if first == event && text == "b" && !fits {
 			t.Error("the frame was not learnt")
 		}
 	})

@@ -9,6 +9,7 @@ func (completions) Layout() Layout {
 		Path:      "/v1/completions",
 		Words:     Wrapping{`"prompt":"`, `"`},
 		IDs:       Wrapping{Before: `"prompt":`},
+		Messages:  joinedIn("prompt"),
 		Model:     "model",
 		MaxTokens: "max_tokens",
 		Extras:    askForUsage(),

@@ -14,26 +14,35 @@ const maxFrameBytes = 1 << 10
 type Decoder struct {
 	Codec Codec
 
-	frame []byte // a token's event with its text cut out
-	cut   int    // where the text was; 0 until a frame is known
+	frame    []byte // a token's event with its text cut out
+	cut      int    // where the text was; 0 until a frame is known
+	reasoned bool   // the text was reasoning
 }
 
 // Decode is the Codec's.
 func (d *Decoder) Decode(data []byte) (Event, bool) {
 	if d.fitsFrame(data) {
-		return token(span{}), true
+		e := Event{Counts: NoCounts(), Reasoned: d.reasoned}
+		if !d.reasoned {
+			e.Text = data[d.cut:][:len(data)-len(d.frame)]
+		}
+		return e, true
 	}
 	e, ok := d.Codec.Decode(data)
-	onlyAToken := e == token(e.text) && e.text != span{}
-	if onlyAToken && len(data) <= maxFrameBytes {
+	if e.isOnlyAToken() && len(data) <= maxFrameBytes {
 		d.frame = append(d.frame[:0], data[:e.text.start]...)
 		d.frame = append(d.frame, data[e.text.end:]...)
-		d.cut = e.text.start
+		d.cut, d.reasoned = e.text.start, e.Reasoned
 	}
 	return e, ok
 }
 
-func token(text span) Event { return Event{Counts: NoCounts(), Generated: true, text: text} }
+// isOnlyAToken reports whether e has one piece of text or of reasoning, and says nothing else that matters.
+func (e *Event) isOnlyAToken() bool {
+	onePiece := e.texts == 1 && e.Reasoned != (len(e.Text) > 0) && !e.Opaque && e.Calls == nil
+	ends := e.Finish != "" || e.Last || e.Fault != ""
+	return onePiece && !ends && e.Counts == NoCounts() && !e.RunningCount
+}
 
 func (d *Decoder) fitsFrame(data []byte) bool {
 	textBytes := len(data) - len(d.frame)

@@ -15,6 +15,7 @@ func (generate) Layout() Layout {
 		Path:      "/generate",
 		Words:     Wrapping{`"text":"`, `"`},
 		IDs:       Wrapping{Before: `"input_ids":`},
+		Messages:  joinedIn("text"),
 		MaxTokens: "max_new_tokens",
 		Sampling:  "sampling_params",
 	}
@@ -24,7 +25,7 @@ func (generate) Decode(data []byte) (Event, bool) {
 	return decodeObject(withoutHistory(data), func(e *Event, key string, value gjson.Result) {
 		switch key {
 		case "text":
-			e.Generated = value.Str != ""
+			e.Opaque = value.Str != ""
 		case "meta_info":
 			e.RunningCount = true
 			e.readUsage(value)

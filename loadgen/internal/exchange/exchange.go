@@ -7,6 +7,7 @@ package exchange
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"net/http"
 	"net/url"
@@ -59,7 +60,8 @@ func (s *Sender) Do(ctx context.Context, call Call) {
 	resp, body, err := s.post(ctx, call.Request)
 	if err == nil {
 		defer resp.Body.Close()
-		err = r.Read(resp, s.Codec, call.MaxTokens, func(first bool) {
+		want := reply.Want{Expectation: s.Form.Expects, MaxTokens: call.MaxTokens, PastEnd: s.Form.IgnoresEOS}
+		err = r.Read(resp, s.Codec, want, func(first bool) {
 			if first {
 				stopWaiting()
 			}
@@ -71,7 +73,9 @@ func (s *Sender) Do(ctx context.Context, call Call) {
 	if err != nil {
 		r.Broke(err, context.Cause(ctx), s.ShedsByCutting)
 	}
-	if r.Outcome != record.OK {
+	if r.Quotes && call.Messages != nil {
+		r.Message = fmt.Sprintf("status %d; the server's words are not kept, as they may quote the prompt", r.Code)
+	} else if r.Outcome != record.OK {
 		r.Message = s.Server.Clean(r.Message)
 	}
 	call.Done(&r)

@@ -34,7 +34,7 @@ var (
 
 	// Where errors hold their status and their message, the most trusted first.
 	statusKeys   = []string{"code", "status_code", "http_status_code", "status", "type", "error_type"}
-	messagePaths = []string{"error.message", "error", "message", "detail", "detail.0.msg"}
+	messagePaths = []string{"error.message", "error", "message", "detail", "detail.0.msg", "0.error.message"}
 
 	// statusOfType stands in where an error has a type and no status.
 	statusOfType = map[string]int{
@@ -92,11 +92,14 @@ func readError(body string) (code int, message string) {
 		body = `{"error"` + rest
 	}
 	root := gjson.Parse(body)
-	if !root.IsObject() {
+	if root.Type != gjson.JSON || root.IsArray() && !root.Get("0.error").Exists() {
 		return 0, body
 	}
 	for _, path := range messagePaths {
 		message = cmp.Or(message, root.Get(path).Str)
+	}
+	if field := root.Get("detail.0.loc|@reverse|0").Str; field != "" { // where FastAPI names what it refuses
+		message = field + ": " + message
 	}
 	return cmp.Or(statusIn(root.Get("error")), statusIn(root)), message
 }

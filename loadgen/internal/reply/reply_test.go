@@ -40,7 +40,7 @@ func byteAtATime(body string) io.Reader { return iotest.OneByteReader(strings.Ne
 func judgeResponse(api string, resp *http.Response) (Reply, string) {
 	r := New()
 	decoder, _ := codec.Named(api)
-	if err := r.Read(resp, decoder, 1000, func(bool) {}); err != nil {
+	if err := r.Read(resp, decoder, Want{MaxTokens: 1000}, func(bool) {}); err != nil {
 		r.Broke(err, nil, false)
 	}
 	return r, strings.TrimSpace(fmt.Sprint(r.Outcome, " ", r.Code, " ", r.Reason))
@@ -63,11 +63,11 @@ func TestRecordedReplies(t *testing.T) {
 	for _, name := range recorded.Names(t, "*/*-*-*") {
 		server, file := path.Split(name)
 		parts := strings.SplitN(file, "-", 3)
-		api, mode, kind := parts[0], parts[1], parts[2]
+		api, kind := parts[0], parts[2]
 		if want[kind] == "" {
 			kind = server + kind
 		}
-		if neverAskedFor := mode == "plain" && want[kind] == ok; want[kind] == "" || neverAskedFor {
+		if want[kind] == "" {
 			continue
 		}
 		used[kind] = true
@@ -87,7 +87,7 @@ func TestRecordedReplies(t *testing.T) {
 
 func wantAHit(t *testing.T, name string, r Reply) {
 	t.Helper()
-	if r.Cached < r.Prompt/2 || r.Cached >= r.Prompt || r.Output != r.Pieces {
+	if r.Cached < r.Prompt/2 || r.Cached >= r.Prompt || r.Output != r.Pieces && !r.Buffered {
 		t.Errorf("%s: %d cached of %d, and %d tokens in %d events", name, r.Cached, r.Prompt, r.Output, r.Pieces)
 	}
 }
@@ -118,7 +118,7 @@ var streams = map[string][]streamCase{
 			tokenEvent + finishEvent + data(`{"error":{"message":"x","code":500}}`) + doneEvent},
 		{"error event", "failed 200 server_error", 1, tokenEvent + "event: error\ndata: boom\n\n" + doneEvent},
 		{"error field", "failed 400 bad_request", 0, `error: {"code":400,"message":"too long"}` + "\n\n"},
-		{"not a stream", badStream, 0, `{"choices":[{"message":{"content":"a"}}]}`},
+		{"not a stream", ok, 1, `{"choices":[{"message":{"content":"a"}}]}`},
 		{"a page", badStream, 0, "<html>\n<body>hello</body>\n</html>\n"},
 		{"lost KV", "failed 500 kv_transfer", 0,
 			data(`{"error":{"message":"Decode transfer failed with exception KVTransferError(1)","code":500}}`)},

@@ -9,6 +9,7 @@ import (
 // lineReader splits a stream at LF, CRLF or CR. Unlike bufio.Scanner it does
 // not pass off the rest of a broken stream as a last line, and can be pooled.
 type lineReader struct {
+	account
 	src   io.Reader
 	reads int
 	err   error // of the last read, which is reported once buf is used up
@@ -81,11 +82,10 @@ func (r *lineReader) fill() {
 		r.start = 0
 	}
 	if r.end == len(r.buf) {
-		if r.end >= maxEventBytes {
-			r.err = ErrTooLarge
+		if r.buf, r.err = r.grow(r.buf, 1); r.err != nil {
 			return
 		}
-		r.buf = append(r.buf, make([]byte, len(r.buf))...)
+		r.buf = r.buf[:cap(r.buf)]
 	}
 	var n int
 	n, r.err = r.src.Read(r.buf[r.end:])

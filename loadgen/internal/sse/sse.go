@@ -5,7 +5,6 @@ package sse
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"io"
 	"sync"
 )
@@ -13,7 +12,7 @@ import (
 const (
 	// maxEventBytes leaves room for /generate, which repeats all output so far in every event.
 	maxEventBytes = 32 << 20
-	// maxStrayBytes is enough for an error that came as a plain body.
+	// maxStrayBytes is as much as is kept of a body that is neither a stream nor JSON.
 	maxStrayBytes = 4 << 10
 	// readBytes holds a few tokens' events. Every open stream has a buffer, so it starts small.
 	readBytes = 2 << 10
@@ -22,9 +21,6 @@ const (
 
 	byteOrderMark = "\ufeff"
 )
-
-// ErrTooLarge ends a stream whose event would take too much memory.
-var ErrTooLarge = fmt.Errorf("an event is larger than %d MiB", maxEventBytes>>20)
 
 // Event is one server-sent event. Its Data is valid until the next is read.
 type Event struct {
@@ -52,7 +48,8 @@ func NewReader(src io.Reader) *Reader {
 
 // Release gives up the Reader and the events that it returned.
 func (r *Reader) Release() {
-	r.lines.src = nil
+	r.lines.src, r.stray = nil, nil
+	r.lines.close()
 	if len(r.lines.buf) <= maxPooledBytes && cap(r.event.Data) <= maxPooledBytes {
 		readers.Put(r)
 	}
@@ -61,7 +58,7 @@ func (r *Reader) Release() {
 // Reads counts the reads of the source. Events after which it is equal arrived together.
 func (r *Reader) Reads() int { return r.lines.reads }
 
-// Stray returns the first lines that were no fields, such as a plain JSON body.
+// Stray returns the lines that were no fields: all of a plain JSON body, and the first of any other.
 func (r *Reader) Stray() []byte { return r.stray }
 
 // Next returns the next event that has data, or io.EOF after a clean end.
@@ -101,15 +98,28 @@ func (r *Reader) readField(line []byte) error {
 		r.event.IsError = string(value) == "error"
 	case "", "id", "retry": // a comment, or what only a browser needs
 	default:
-		room := maxStrayBytes - len(r.stray)
-		r.stray = append(r.stray, line[:min(len(line), room)]...)
+		return r.addStray(bytes.TrimSpace(line))
 	}
 	return nil
 }
 
-func (r *Reader) addData(value []byte) error {
-	if len(r.event.Data)+len(value) > maxEventBytes {
-		return ErrTooLarge
+func (r *Reader) addStray(line []byte) (err error) {
+	start := r.stray
+	if len(start) == 0 {
+		start = line
+	}
+	if !bytes.HasPrefix(start, []byte("{")) {
+		line = line[:min(len(line), maxStrayBytes-len(r.stray))]
+	}
+	if r.stray, err = r.lines.grow(r.stray, len(line)); err == nil {
+		r.stray = append(r.stray, line...)
+	}
+	return err
+}
+
+func (r *Reader) addData(value []byte) (err error) {
+	if r.event.Data, err = r.lines.grow(r.event.Data, len("\n")+len(value)); err != nil {
+		return err
 	}
 	if r.hasData {
 		r.event.Data = append(r.event.Data, '\n')

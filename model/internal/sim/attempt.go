@@ -3,6 +3,8 @@ package sim
 import (
 	"cmp"
 	"net/http"
+	"slices"
+	"sort"
 	"time"
 
 	"github.com/spillway-llm/spillway/internal/servers"
@@ -43,8 +45,9 @@ func (s *simulation) send(now time.Duration, a *scenarios.Attempt) {
 	f.KnownHit, f.IfKept, f.CachedTokens = a.CachedTokens > 0, a.Turn > 0, a.CachedTokens
 	s.sent++
 	s.recovery.backlog++
-	if timeout := s.scenario.Client.Timeout; timeout > 0 {
-		s.deadlines = append(s.deadlines, deadline{now + timeout, f, f.seq})
+	if timeout := s.scenario.ClientOf(a.Stream).Timeout; timeout > 0 {
+		at := sort.Search(len(s.deadlines), func(i int) bool { return s.deadlines[i].at > now+timeout })
+		s.deadlines = slices.Insert(s.deadlines, at, deadline{now + timeout, f, f.seq})
 	}
 	if s.tenants == nil || s.tenants[a.Stream].pass(now, f) {
 		s.engine.Submit(now, &f.Request)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/spillway-llm/spillway/internal/config"
@@ -59,6 +60,10 @@ func Predict(ctx context.Context, s *scenarios.Scenario, d *deploy.Deployment, o
 	p := &Prediction{Summary: main.Summary, Work: main.Work}
 	p.Interval = intervals(main, others, &d.Fit, doublingsBeyond(&d.Fit, main, seen.longestPrompt))
 	doubts := append(caveats(d, main, seen), absentTenants(s, d)...)
+	if slices.ContainsFunc(s.Streams, func(st scenarios.Stream) bool { return st.Dataset.Path != "" }) {
+		doubts = append(doubts, warn.LengthsAssumed.Newf("a dataset's lengths are estimated from its characters; "+
+			"for the server's own counts, predict a RUN of it"))
+	}
 	p.Warnings = append(p.Warnings, doubts...)
 	if len(others) < fewestReplications {
 		p.Warnings = append(p.Warnings, warn.FewReplications.Newf(

@@ -28,15 +28,15 @@ func Replay(run *record.Run) (*scenarios.Scenario, error) {
 			return nil, err
 		}
 		s.Seed = run.Seed
-		if whole := run.Complete && run.Shards <= 1; whole && s.ClosedLoop() && !usesTrace(s) {
+		if whole := run.Complete && run.Shards <= 1; whole && s.ClosedLoop() && !usesFiles(s) {
 			return s, nil
 		}
 	}
 	return s.Replay(recordedStreams(run)), nil
 }
 
-func usesTrace(s *scenarios.Scenario) bool {
-	return slices.ContainsFunc(s.Streams, func(st scenarios.Stream) bool { return st.Trace.Path != "" })
+func usesFiles(s *scenarios.Scenario) bool {
+	return len(s.Files("")) > 0
 }
 
 // recordedStreams lists the first attempts of a run, by stream.

@@ -79,7 +79,7 @@ type simulation struct {
 
 	flights   []*flight // by engine.Request.Tag
 	spare     []*flight
-	deadlines []deadline // in order, as all clients wait equally long
+	deadlines []deadline // in order
 	sent      int
 	scratch   record.Request
 	refusals  map[engine.Cause]servers.Refusal

@@ -20,6 +20,7 @@ func Totals(s *record.Summary) *text.Table {
 		return t
 	}
 	addOutcomes(t, s)
+	addReplies(t, s)
 	addGoodput(t, s)
 	if s.CacheReported {
 		t.Add("cache hits", units.Share(s.HitRate)+" of prompt tokens")
@@ -61,6 +62,22 @@ func addOutcomes(t *text.Table, s *record.Summary) {
 		ok, requests := s.Final.Outcomes.OK, s.Final.Requests
 		t.Add("after retries", fmt.Sprintf("%s of %s ok (%s)",
 			units.Count(ok), text.CountOf(requests, "request"), units.Share(float64(ok)/float64(requests))))
+	}
+}
+
+// addReplies says what was remarkable about the ok replies.
+func addReplies(t *text.Table, s *record.Summary) {
+	add := func(name string, n int, what string) {
+		if n > 0 {
+			t.Add(name, fmt.Sprintf("%s of the ok replies (%s) %s",
+				units.Count(n), units.Share(float64(n)/float64(s.Outcomes.OK)), what))
+		}
+	}
+	add("no answer", s.Replies.Unanswered, "ended before any answer")
+	add("tool calls", s.Replies.CalledTool, "called a tool")
+	add("malformed", s.Replies.Malformed, "lacked valid JSON or a valid tool call")
+	if s.Buffered() {
+		add("buffered", s.Replies.Buffered, "did not come token by token")
 	}
 }
 
@@ -111,7 +128,11 @@ func Latencies(s *record.Summary) *text.Table {
 		t.Add(row...)
 	}
 	add("TTFT", s.TTFT)
+	if s.Answer != s.TTFT {
+		add("time to answer", s.Answer)
+	}
 	add("inter-token", s.ITL)
+	add("longest pause", s.MaxGap)
 	add("end to end", s.E2E)
 	add("time to reject", s.RejectTime)
 	return t

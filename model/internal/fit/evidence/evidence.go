@@ -85,7 +85,7 @@ func Gather(ctx context.Context, source *record.Run, oneQueue bool) (Run, error)
 		if i%lookEvery == 0 && ctx.Err() != nil {
 			return Run{}, ctx.Err()
 		}
-		if r := &source.Requests[i]; reachedScheduler(r) {
+		if r := asGenerated(&source.Requests[i]); reachedScheduler(r) {
 			a := Attempt{Request: r, Arrival: r.Sent, output: sim.OutputOf(r, typical), hit: r.CachedTokens}
 			run.Attempts = append(run.Attempts, a)
 			run.stablePrompts = run.stablePrompts && addsUp(r)
@@ -100,6 +100,19 @@ func Gather(ctx context.Context, source *record.Run, oneQueue bool) (Run, error)
 	}
 	run.setAnchors(ctx)
 	return run, ctx.Err()
+}
+
+// asGenerated moves r's first token back to before any hidden reasoning. It has none if that time is unknown.
+func asGenerated(r *record.Request) *record.Request {
+	if r.HiddenTokens == 0 {
+		return r
+	}
+	moved := *r
+	moved.TTFT, moved.HiddenTokens = 0, 0
+	if ttft, known := r.Prefilled(); known {
+		moved.TTFT = ttft
+	}
+	return &moved
 }
 
 // addsUp reports whether r's segments, if it has any, are all of its prompt.

@@ -144,9 +144,10 @@ func (o *Overload) load() *scenarios.Scenario {
 	const spare = 1.05
 	w := o.workload
 	s := w.Scenario.Sustained(o.rate, int(math.Ceil(spare*o.rate*o.end.Seconds())))
-	s.Client = w.Scenario.Client
-	s.Client.Retries = min(s.Client.Retries, overloadRetries)
-	return s
+	return s.WithClients(func(stream int, c *scenarios.Client) {
+		*c = w.Scenario.ClientOf(stream)
+		c.Retries = min(c.Retries, overloadRetries)
+	})
 }
 
 func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }

@@ -35,6 +35,8 @@ type Target struct {
 // Key names the target as the scenario does.
 func (t Target) Key() string {
 	switch {
+	case t.Timeout && t.Stream != "":
+		return "streams." + t.Stream + ".client.timeout"
 	case t.Timeout:
 		return "client.timeout"
 	case t.Stream != "":
@@ -61,9 +63,20 @@ func TargetsOf(s *scenarios.Scenario) Targets {
 	for i := range s.Streams {
 		targets = append(targets, latencyTargets(&s.Streams[i].SLO, s.Streams[i].Name)...)
 	}
-	for _, t := range latencyTargets(&scenarios.SLO{TTFTP99: s.Client.Timeout}, "") {
-		t.Timeout = true
-		targets = append(targets, t)
+	hasOwn := func(st scenarios.Stream) bool { return st.Client.Timeout != nil }
+	if !slices.ContainsFunc(s.Streams, hasOwn) {
+		return append(targets, timeoutTargets(s.Client, "")...)
+	}
+	for i := range s.Streams {
+		targets = append(targets, timeoutTargets(s.ClientOf(i), s.Streams[i].Name)...)
+	}
+	return targets
+}
+
+func timeoutTargets(c scenarios.Client, stream string) Targets {
+	targets := latencyTargets(&scenarios.SLO{TTFTP99: c.Timeout}, stream)
+	for i := range targets {
+		targets[i].Timeout = true
 	}
 	return targets
 }
@@ -142,7 +155,10 @@ func (ts Targets) Worst(s *scenarios.Scenario, summary *record.Summary) Bound {
 
 // value is the statistic as the judge found it, or 0 for a stream that sent nothing.
 func (t Target) value(verdict slo.Verdict, summary *record.Summary) float64 {
-	if t.Timeout {
+	if t.Timeout && t.Stream != "" {
+		part, _ := summary.Of(t.Stream)
+		return part.TTFT.P99
+	} else if t.Timeout {
 		return summary.TTFT.P99
 	}
 	for _, finding := range verdict {

@@ -37,11 +37,10 @@ type Workload struct {
 
 // Observe learns the workload from one run on open, a deployment that sheds nothing.
 func (e *Evaluator) Observe(s *scenarios.Scenario, open *deploy.Deployment) (*Workload, error) {
-	patient := *s
-	patient.Client.Timeout = 0
+	patient := s.WithClients(func(_ int, c *scenarios.Client) { c.Timeout = 0 })
 
 	var sum totals
-	result := e.watch(&patient, open, Own, sum.add)
+	result := e.watch(patient, open, Own, sum.add)
 	switch {
 	case e.Err() != nil:
 		return nil, e.Err()
@@ -96,7 +95,11 @@ func (w *Workload) Try(s *scenarios.Scenario, d *deploy.Deployment, draw int) Sc
 	}
 	ctx, cut := context.WithCancel(w.ctx)
 	defer cut()
-	left := runaway * w.Size * float64(1+s.Client.Retries)
+	retries := 0
+	for i := range s.Streams {
+		retries = max(retries, s.ClientOf(i).Retries)
+	}
+	left := runaway * w.Size * float64(1+retries)
 	result := New(ctx).watch(s, d, draw, func(r *record.Request) {
 		if r.Outcome != record.Rejected {
 			return
