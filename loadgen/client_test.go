@@ -17,7 +17,6 @@ import (
 	"time"
 
 	"github.com/spillway-llm/spillway/internal/recorded"
-	"github.com/spillway-llm/spillway/internal/remote"
 	"github.com/spillway-llm/spillway/model/record"
 )
 
@@ -38,7 +37,7 @@ func TestAddresses(t *testing.T) {
 		"": "", "ftp://h": "", "http://": "", "h:port": "", "h:99999": "", "a b": "",
 	} {
 		u, _, err := parseRoot(raw)
-		if (err != nil) != (want == "") || err == nil && remote.Public(u) != want {
+		if (err != nil) != (want == "") || err == nil && u.Scheme+"://"+u.Host+u.Path != want {
 			t.Errorf("%q: %v, %v; want %q", raw, u, err, want)
 		}
 	}
@@ -63,7 +62,7 @@ func TestScrapingReadsEveryQueueOfEveryServer(t *testing.T) {
 				t.Errorf("%+v", s)
 			}
 		}
-		if len(bySource) != 2 || bySource["http://other.test/vllm"] < 5 {
+		if len(bySource) != 2 || bySource["http://other.test/REDACTED"] < 5 {
 			t.Error(bySource)
 		}
 		wantWarnings(t, run.Warnings, "scrape_failed")
@@ -84,7 +83,7 @@ func TestLimitThatIsNotEnforced(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			var order atomic.Int64
 			cfg, _ := serve(t, generator(map[string]string{"/server_info": info, "/metrics": c.metrics}, func(a asked) {
-				a.stream(time.Duration(order.Add(1))*time.Second, 0, len(a.words), 0)
+				a.stream(time.Duration(order.Add(1))*time.Second, gap, len(a.words), 0)
 			}))
 			wantWarnings(t, collect(t, scenario(t, burst(c.size)), cfg).Warnings, c.want...)
 		})

@@ -18,7 +18,7 @@ const sharing = "arrivals: {type: constant, rate: 10, duration: 4s}, " +
 
 func TestLengthsAreCorrectedFromTheServersCounts(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		cfg, _ := serve(t, generator(nil, func(a asked) { a.stream(time.Millisecond, 0, 30+len(a.words)*3/2, -1) }))
+		cfg, _ := serve(t, generator(nil, func(a asked) { a.stream(time.Millisecond, gap, 30+len(a.words)*3/2, -1) }))
 		s := scenario(t, "arrivals: {type: burst, size: 3}, prompt_tokens: 4000, output_tokens: 2")
 		run := collect(t, s, cfg)
 		if got := run.Requests[0].PromptTokens; got < 3995 || got > 4005 {
@@ -54,10 +54,10 @@ func TestTextIsFreshUnlessKept(t *testing.T) {
 
 func TestWarningsAboutWhatTheServerDid(t *testing.T) {
 	for code, answer := range map[string]func(asked){
-		"cache_below_intended": func(a asked) { a.stream(time.Millisecond, 0, len(a.words), 0) },
+		"cache_below_intended": func(a asked) { a.stream(time.Millisecond, gap, len(a.words), 0) },
 		"cache_not_reported":   asked.ok,
 		"no_usage":             func(a asked) { a.send(tokenEvent + doneEvent) },
-		"output_length":        func(a asked) { a.tokens = 1; a.stream(time.Millisecond, 0, len(a.words), 750) },
+		"output_length":        func(a asked) { a.tokens = 1; a.stream(time.Millisecond, gap, len(a.words), 750) },
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			wantWarnings(t, collect(t, scenario(t, sharing), bare(t, answer)).Warnings, code)
@@ -70,7 +70,7 @@ func TestEachTurnExtendsThePreviousPrompt(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			cfg, _ := serve(t, generator(nil, func() func(asked) {
 				var cache prefixCache
-				return func(a asked) { a.stream(time.Second, 0, len(a.words), cache.match(a.words)) }
+				return func(a asked) { a.stream(time.Second, gap, len(a.words), cache.match(a.words)) }
 			}()))
 			cfg.API = api
 			r := collect(t, scenario(t, burst(1)+", turns: 3, think: 5s"), cfg).Requests

@@ -52,6 +52,7 @@ func TestTimesAreExactOnEveryAPI(t *testing.T) {
 					Seq: i, Stream: "s", Conversation: i, Outcome: record.OK, Final: true, Status: 200, Code: 200,
 					Scheduled: r.Scheduled, Dispatched: r.Scheduled, Sent: r.Scheduled,
 					TTFT: 200 * time.Millisecond, E2E: 240 * time.Millisecond, MaxGap: 10 * time.Millisecond,
+					Answer: 200 * time.Millisecond,
 					Prompt: r.Prompt, PromptTokens: 100, MaxTokens: 5, OutputTokens: 5, CachedTokens: -1,
 				}
 				if diff := cmp.Diff(want, r); diff != "" {
@@ -200,7 +201,7 @@ func TestInterruptKeepsEverything(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		time.AfterFunc(10500*time.Millisecond, cancel)
-		cfg := bare(t, func(a asked) { a.stream(3*time.Second, 0, 100, 0) })
+		cfg := bare(t, func(a asked) { a.stream(3*time.Second, gap, 100, 0) })
 		run, err := Collect(ctx, scenario(t, steady(1, 100)), cfg)
 		got := outcomes(run)
 		if !errors.Is(err, context.Canceled) || run.Complete || got.Abandoned != 3 || got.OK < 7 || got.Failed > 0 {

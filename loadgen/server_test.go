@@ -157,6 +157,9 @@ func (a asked) stream(ttft, gap time.Duration, prompt, cached int) {
 	a.send(ending + doneEvent)
 }
 
+// gap between tokens shows that they were streamed.
+const gap = time.Millisecond
+
 func data(json string) string { return "data: " + json + "\n\n" }
 
 func (a asked) ok() { a.stream(200*time.Millisecond, 10*time.Millisecond, len(a.words), -1) }
@@ -187,7 +190,7 @@ func (c *prefixCache) answer(a asked) {
 	if cached == 0 {
 		cached = -1
 	}
-	a.stream(time.Millisecond, 0, len(a.words), cached)
+	a.stream(time.Millisecond, gap, len(a.words), cached)
 }
 
 // scenario makes a scenario of one stream, with further top-level lines.

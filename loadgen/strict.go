@@ -22,8 +22,8 @@ var costOfDropping = map[string]string{
 
 // objectsToBody reports whether the server may have refused a request for a field or for its length.
 func objectsToBody(r *reply.Reply) bool {
-	codes := []int{http.StatusBadRequest, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity}
-	return r.Reason == record.ReasonBadRequest && slices.Contains(codes, r.Code)
+	aboutAccess := r.Code < http.StatusBadRequest || r.Code > http.StatusBadRequest && r.Code <= http.StatusMethodNotAllowed
+	return r.Reason == record.ReasonBadRequest && !aboutAccess
 }
 
 // negotiate finds what a server takes that has refused a trial, and returns the words that a trial may have.

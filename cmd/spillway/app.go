@@ -89,6 +89,9 @@ func (a *app) dispatch(ctx context.Context) error {
 		if run := cmd.RunE; run != nil {
 			cmd.RunE = func(cmd *cobra.Command, args []string) error {
 				started = true
+				if err := checkOutputs(cmd, args); err != nil {
+					return badInput(err)
+				}
 				return run(cmd, args)
 			}
 		}

@@ -57,10 +57,13 @@ func TestCommandLineHoldsNoSecret(t *testing.T) {
 	a := &app{args: []string{
 		"run", "my file.yaml", "--url", "https://user:secret@host/v1?key=secret", "--url=user:secret@host:80",
 		"--header", "Authorization: Bearer secret", "-HX-Key: secret", "--header=secret", "-H=a:secret",
-		"-H", "b:secret", "--set", "load=2",
+		"-H", "b:secret", "--set", "load=2", "--url", "host/secret/v1#secret", "http://host/a,secret",
+		"--set", "streams.0.headers.X-Key=secret", "--set=streams.a={model: m, body: {user: secret}}",
 	}}
 	want := "spillway run 'my file.yaml' --url https://host/v1 --url=host:80 " +
-		"--header Authorization:REDACTED -HX-Key:REDACTED --header=REDACTED -H=a:REDACTED -H b:REDACTED --set load=2"
+		"--header Authorization:REDACTED -HX-Key:REDACTED --header=REDACTED -H=a:REDACTED -H b:REDACTED --set load=2 " +
+		"--url host/REDACTED/v1 http://host/REDACTED --set streams.0.headers.X-Key=REDACTED " +
+		"'--set=streams.a={model: m, bodyREDACTED'"
 	if got := a.commandLine(); got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/spillway-llm/spillway/internal/remote"
 	"github.com/spillway-llm/spillway/internal/units"
 )
 
@@ -15,8 +16,10 @@ var redactors = map[string]func(value string) string{
 	"--header":  redactAfterName,
 	"-H":        redactAfterName,
 	"--body":    redactAfterName,
-	"--url":     redactURL,
-	"--metrics": redactURL,
+	"--url":     remote.PublicText,
+	"--metrics": remote.PublicText,
+	"--set":     redactSet,
+	"--vary":    redactSet,
 	"--launch":  redactLaunch,
 }
 
@@ -27,6 +30,8 @@ func (a *app) commandLine() string {
 		flag, value := splitFlag(args[i])
 		redact := redactors[flag]
 		switch {
+		case redact == nil && strings.HasPrefix(args[i], "http") && strings.Contains(args[i], "://"):
+			args[i] = remote.PublicText(args[i])
 		case redact == nil:
 		case flag != args[i]:
 			args[i] = strings.TrimSuffix(args[i], value) + redact(value)
@@ -63,11 +68,12 @@ func redactLaunch(s string) string {
 	return redacted
 }
 
-var (
-	urlUser  = regexp.MustCompile(`(^|://|,)[^/\s]*@`)
-	urlQuery = regexp.MustCompile(`\?[^,\s]*`)
-)
+// requestKeys matches an override that holds a stream's body or headers, up to where they begin.
+var requestKeys = regexp.MustCompile(`(?is)^\s*streams\b(?:[^=]*\b(?:body|headers)\b[^=]*=|[^=]*=.*?\b(?:body|headers)\b)`)
 
-func redactURL(s string) string {
-	return urlQuery.ReplaceAllString(urlUser.ReplaceAllString(s, "$1"), "")
+func redactSet(s string) string {
+	if start := requestKeys.FindString(s); start != "" {
+		return start + redacted
+	}
+	return s
 }

@@ -64,9 +64,6 @@ func (f gateFlags) check(flags *pflag.FlagSet) error {
 	if tunesComparison && f.baseline == "" {
 		return errors.New("--tolerance and --allow-different apply to a comparison: give --baseline")
 	}
-	if f.junit != "" && f.junit == f.markdown {
-		return errors.New("--junit and --markdown name the same file")
-	}
 	return nil
 }
 

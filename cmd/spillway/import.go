@@ -34,6 +34,8 @@ that were measured elsewhere. It detects the format:
   GuideLLM                benchmarks.json
   inference-perf          per_request_lifecycle_metrics.json
   LLMServingSim           requests.jsonl
+  genai-bench             the JSON of one scenario and concurrency
+  LLMPerf                 *_individual_responses.json
 
 Warnings say what had to be assumed, and what the file cannot show.`,
 		Example: `  spillway import requests.csv --out runs/monday

@@ -13,6 +13,9 @@ import (
 // for the system to take back the memory of a large process.
 const stopGrace = 600 * time.Millisecond
 
+// sameEvent is quicker than anybody presses a key twice.
+const sameEvent = 50 * time.Millisecond
+
 // interruptible returns a context that the first signal cancels.
 //
 // A command that waits on a pipe cannot look at its context, so after stopGrace exit is called
@@ -22,6 +25,7 @@ func (a *app) interruptible(signals <-chan os.Signal, exit func(code int)) conte
 	ctx, cancel := context.WithCancel(context.Background())
 	go func() {
 		<-signals
+		first := time.Now()
 		// Ctrl-C also ends the tee that reads our output. Writing to it must not kill us.
 		signal.Ignore(syscall.SIGPIPE)
 		cancel()
@@ -30,8 +34,13 @@ func (a *app) interruptible(signals <-chan os.Signal, exit func(code int)) conte
 			exit(exitInterrupted)
 		})
 
-		<-signals
-		exit(exitInterrupted)
+		// One event may send several: a closed terminal hangs up twice, and timeout signals us and then our group.
+		for again := range signals {
+			if again != syscall.SIGHUP && time.Since(first) >= sameEvent {
+				exit(exitInterrupted)
+				return
+			}
+		}
 	}()
 	return ctx
 }

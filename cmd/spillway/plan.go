@@ -184,7 +184,7 @@ func (f planFlags) loadTest(source string, in planInputs) []string {
 		args = []string{"SCENARIO"} // a RUN holds no text to send
 	}
 	for _, set := range f.scenarioSets() {
-		args = append(args, "--set", set)
+		args = append(args, "--set", redactSet(set))
 	}
 	return args
 }

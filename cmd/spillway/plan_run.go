@@ -46,10 +46,12 @@ func (f planFlags) read(ctx context.Context, source string) (in planInputs, err 
 }
 
 // scenarioToAdvise prefers a run's own scenario to its replay, since advice should hold for other
-// draws too. But an imported run has no streams, and a run keeps no copy of a trace.
+// draws too. But an imported run has no streams, and a run keeps no copy of a trace or a dataset.
 func scenarioToAdvise(run *record.Run, replay *scenarios.Scenario) *scenarios.Scenario {
 	s, err := scenarios.Parse("run.json", run.Scenario)
-	isTrace := func(stream scenarios.Stream) bool { return stream.Trace.Path != "" || stream.Recorded > 0 }
+	isTrace := func(stream scenarios.Stream) bool {
+		return stream.Trace.Path != "" || stream.Dataset.Path != "" || stream.Recorded > 0
+	}
 	sentAll := run.Complete && run.Shards <= 1
 	if err != nil || !sentAll || len(s.Streams) == 0 || slices.ContainsFunc(s.Streams, isTrace) {
 		return replay

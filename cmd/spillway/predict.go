@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -140,7 +141,30 @@ func (in predictInputs) predict(ctx context.Context, options model.PredictOption
 	}
 	measured, err := in.measured.SummaryContext(ctx, slo.Targets(in.scenario))
 	document.Measured = &measured
+	inherit(prediction, in.measured)
 	return document, err
+}
+
+// inherit gives a prediction the doubts about the run that it replays. The replay of a part of a load is a part too.
+func inherit(p *model.Prediction, source *record.Run) {
+	var doubts []record.Warning
+	for _, w := range source.Warnings {
+		// These say how the source came about, and would be read as if they were true of the prediction.
+		ownAffair := w.Code == record.WarnNoSendTimes || source.Kind == record.Predicted
+		if w.Code == record.WarnIncomplete || !ownAffair {
+			w.Message = "in the run that was replayed, " + w.Message
+			doubts = append(doubts, w)
+		}
+	}
+	p.Warnings = append(doubts, p.Warnings...)
+	if p.Run == nil {
+		return
+	}
+	p.Run.Warnings = slices.Concat(doubts, p.Run.Warnings)
+	p.Run.Shard, p.Run.Shards = source.Shard, source.Shards
+	if !source.Complete {
+		p.Run.Complete, p.Run.Stopped = false, "it replays an incomplete run"
+	}
 }
 
 func printPrediction(out *result, name string, d predictDocument) {

@@ -5,9 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os/signal"
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -138,6 +140,8 @@ func (a *app) measure(ctx context.Context, s *scenarios.Scenario, cfg loadgen.Co
 	if err := record.CheckOut(dir, f.overwrite); err != nil {
 		return badInput(err)
 	}
+	// Whatever reads our progress may end first, as tee does at Ctrl-C.
+	signal.Ignore(syscall.SIGPIPE)
 	folder := &runFolder{app: a, dir: dir, overwrite: f.overwrite, tally: record.NewTally(slo.Targets(s))}
 	clearProgress := a.showProgress(&cfg)
 	meta, loadErr := loadgen.Run(ctx, s, cfg, folder)
@@ -162,7 +166,10 @@ func (a *app) measure(ctx context.Context, s *scenarios.Scenario, cfg loadgen.Co
 	} else {
 		out.print(summaryText(dir, summary))
 	}
-	return errors.Join(loadErr, out.publish(context.WithoutCancel(ctx)))
+	if err := out.publish(context.WithoutCancel(ctx)); !errors.Is(err, syscall.EPIPE) {
+		return errors.Join(loadErr, err)
+	}
+	return loadErr
 }
 
 // runFolder is the sink that fills a RUN. It makes the folder only once the

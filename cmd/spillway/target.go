@@ -33,13 +33,14 @@ func addTargetFlags(cmd *cobra.Command) *target {
 	t := new(target)
 	flags := cmd.Flags()
 	flags.StringVar(&t.url, "url", "", "the server's `URL`, with or without a scheme or /v1")
-	flags.StringVar(&t.api, "api", string(loadgen.Chat), "the `API` to load: chat, completions or sglang")
+	flags.StringVar(&t.api, "api", string(loadgen.Chat), "the `API` to load: chat, completions, sglang, responses or anthropic")
 	flags.StringVar(&t.model, "model", "", "the model's `NAME` (default the first that the server lists)")
 	flags.BoolVar(&t.tokenIDs, "token-ids", false, "send token ids, not words (completions and sglang)")
 	flags.StringVar(&t.keyEnv, "api-key-env", "",
 		"the `VARIABLE` that holds the API key (default SPILLWAY_API_KEY, then OPENAI_API_KEY)")
 	flags.StringArrayVarP(&t.headers, "header", "H", nil, "an extra header, as `'NAME: VALUE'`; repeatable")
-	flags.StringArrayVar(&t.body, "body", nil, "an extra body field, as `KEY=JSON`; null removes one; repeatable")
+	flags.StringArrayVar(&t.body, "body", nil,
+		"an extra body field, as `KEY=JSON`; null removes one, stream=false gets whole replies; repeatable")
 	flags.StringVar(&t.caCert, "ca-cert", "", "a PEM `FILE` of certificates to trust")
 	flags.StringArrayVar(&t.metrics, "metrics", nil,
 		"a Prometheus `URL` to scrape; repeatable (default the server's /metrics)")
@@ -49,7 +50,10 @@ func addTargetFlags(cmd *cobra.Command) *target {
 	flags.BoolVar(&t.skipPreflight, "skip-preflight", false,
 		"leave out the two small requests that check the API and token counts")
 
-	apis := []string{string(loadgen.Chat), string(loadgen.Completions), string(loadgen.SGLang)}
+	apis := []string{
+		string(loadgen.Chat), string(loadgen.Completions), string(loadgen.SGLang),
+		string(loadgen.Responses), string(loadgen.Anthropic),
+	}
 	completeAPI := cobra.FixedCompletions(apis, cobra.ShellCompDirectiveNoFileComp)
 	_ = cmd.RegisterFlagCompletionFunc("api", completeAPI) // fails only for an unknown flag
 	return t

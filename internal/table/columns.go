@@ -2,6 +2,7 @@ package table
 
 import (
 	"strings"
+	"time"
 	"unicode"
 )
 
@@ -9,30 +10,37 @@ import (
 type Column struct {
 	index int // from 1
 	name  string
-	milli bool // its times are in milliseconds
+	unit  time.Duration // of its times
 }
+
+// smallUnits may end a column's name in place of _s.
+var smallUnits = []struct {
+	suffix string
+	unit   time.Duration
+}{{"_ms", time.Millisecond}, {"_us", time.Microsecond}, {"_ns", time.Nanosecond}}
 
 // Found reports whether the table has the column.
 func (c Column) Found() bool { return c.index > 0 }
 
-// Column finds the first of names. One that ends in _s is also found as _ms.
+// Column finds the first of names. One that ends in _s is also found as _ms, _us or _ns.
 func (t *Table) Column(names ...string) Column {
 	for _, name := range names {
 		if c := t.find(name); c.Found() {
 			return c
 		}
-		if stem, ok := strings.CutSuffix(name, "_s"); ok {
-			if c := t.find(stem + "_ms"); c.Found() {
-				c.milli = true
+		stem, timed := strings.CutSuffix(name, "_s")
+		for i := 0; timed && i < len(smallUnits); i++ {
+			if c := t.find(stem + smallUnits[i].suffix); c.Found() {
+				c.unit = smallUnits[i].unit
 				return c
 			}
 		}
 	}
-	return Column{name: names[0]}
+	return Column{name: names[0], unit: time.Second}
 }
 
 func (t *Table) find(name string) Column {
-	c := Column{name: name}
+	c := Column{name: name, unit: time.Second}
 	for i, cell := range t.header {
 		if fold(cell) != fold(name) {
 			continue
@@ -81,12 +89,18 @@ func RequestHeader() []string {
 		"arrival_s", "input_tokens", "output_tokens", "arrival_ms", "ttft_s", "e2e_s", "status",
 		"prompt_tokens", "completion_tokens", "input_length", "output_length",
 		"timestamp", "ContextTokens", "GeneratedTokens", "Request tokens", "Response tokens",
+		"arrived_at", "num_prefill_tokens", "num_decode_tokens", "input_toks", "output_toks",
+		"input_len", "prompt_len", "output_len", "num_input_tokens", "num_output_tokens", "isl", "osl",
 	}
 }
 
 // RequestColumns finds the three columns that every plain request table has.
 func (t *Table) RequestColumns() (arrival, input, output Column) {
-	return t.Column("arrival_s", "arrival_time_s", "timestamp_s"),
-		t.Column("input_tokens", "prompt_tokens", "input_length"),
-		t.Column("output_tokens", "completion_tokens", "output_length")
+	// Vidur's arrived_at is the one name that stands for seconds with no unit.
+	arrival = t.Column("arrival_s", "arrival_time_s", "timestamp_s", "send_time_s", "start_time_s", "arrived_at")
+	input = t.Column("input_tokens", "prompt_tokens", "input_length",
+		"num_prefill_tokens", "num_input_tokens", "input_toks", "input_len", "prompt_len", "isl")
+	output = t.Column("output_tokens", "completion_tokens", "output_length",
+		"num_decode_tokens", "num_output_tokens", "output_toks", "output_len", "osl")
+	return arrival, input, output
 }

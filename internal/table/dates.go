@@ -25,23 +25,29 @@ const (
 	pastMidnight = 12 * time.Hour
 )
 
+// ErrRounded completes a sentence about a number of which Rounded is true.
+var ErrRounded = errors.New("has lost its last digits, as when a spreadsheet saves a large number in scientific " +
+	"notation; format the column as a number, and export it again from the original")
+
 var (
 	errNoDate   = errors.New("is neither seconds nor a date and time such as 2025-03-31 14:05:09.25")
 	errCutShort = errors.New("is cut short, as spreadsheets do when they save; " +
 		"format the column as yyyy-mm-dd hh:mm:ss.000")
 
 	// A date, a time of day with seconds, and what follows: AM or PM, and a zone.
-	dateTime    = regexp.MustCompile(`^(?:(.*?)(?:,? +|T|_))?(\d{1,2}):(\d\d):(\d\d(?:[.,]\d+)?) *([AP]M)? *(.*)$`)
+	dateTime    = regexp.MustCompile(`^(?:(.*?)(?:,? +(?:@ +|AT +)?|T|_|:))?(\d{1,2}):(\d\d):(\d\d(?:[.,]\d+)?) *([AP]M)? *(.*)$`)
 	numericDate = regexp.MustCompile(`^(\d{1,2})[/-](\d{1,2})[/-](\d{4}|\d\d)$`)
 	noSeconds   = regexp.MustCompile(`(^| |T)\d{1,2}:\d\d([.,]\d+)?( *[AP]M)?$`)
 
-	utcNames = strings.NewReplacer("UTC", "", "GMT", "", "Z", "")
+	// plainDate drops an access log's brackets, and the odd spaces that browsers and Java put before PM.
+	plainDate = strings.NewReplacer("\u202f", " ", "\u00a0", " ", "\u2009", " ", "[", "", "]", "", "A.M.", "AM", "P.M.", "PM")
+	utcNames  = strings.NewReplacer("UTC", "", "GMT", "", "Z", "")
 
 	// dateLayouts are those in which the order of day and month is certain.
 	dateLayouts = []string{
 		"2006-1-2", "2006/1/2", "2006.1.2", "20060102",
 		"2.1.2006", "2.1.06",
-		"2 Jan 2006", "2-Jan-2006", "2-Jan-06", "2/Jan/2006", "2 January 2006", "Mon, 2 Jan 2006",
+		"2 Jan 2006", "2-Jan-2006", "2-Jan-06", "2/Jan/2006", "2 January 2006", "Mon, 2 Jan 2006", "Mon Jan 2 2006",
 		"Jan 2, 2006", "Jan 2 2006", "January 2, 2006",
 	}
 )
@@ -71,12 +77,14 @@ func (t *Table) Moment(c Column) time.Duration {
 // moment reads a cell by itself, and says which form it has.
 func (t *Table) moment(c Column) (at time.Duration, kind string, err error) {
 	if text := t.Text(c); strings.Contains(text, ":") {
-		return t.dates.read(strings.ToUpper(text))
+		return t.dates.read(plainDate.Replace(strings.ToUpper(text)))
 	}
 	at, err = t.seconds(c)
 	switch {
+	case Rounded(t.Text(c), c.unit):
+		err = ErrRounded
 	case errors.Is(err, strconv.ErrRange):
-		err = errors.New("is out of range; for milliseconds, name the column arrival_ms")
+		err = errors.New("is out of range; for a smaller unit, name the column arrival_ms, arrival_us or arrival_ns")
 	case err != nil && !errors.Is(err, errAmbiguous):
 		err = errNoDate
 	}

@@ -118,15 +118,12 @@ func (t *Table) Duration(c Column) time.Duration {
 
 // seconds reads a cell as a time. A number too large to be one gives strconv.ErrRange.
 func (t *Table) seconds(c Column) (time.Duration, error) {
+	t.notePoint(c, t.Text(c))
 	s, err := t.withPoint(t.Text(c))
 	if err != nil {
 		return 0, err
 	}
-	unit := time.Second
-	if c.milli {
-		unit = time.Millisecond
-	}
-	if d, ok := Scale(s, unit); ok {
+	if d, ok := Scale(s, c.unit); ok {
 		return d, nil
 	}
 	if f, err := strconv.ParseFloat(s, 64); err == nil && !math.IsNaN(f) && !math.IsInf(f, 0) {

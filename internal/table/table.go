@@ -6,6 +6,7 @@
 package table
 
 import (
+	"bytes"
 	"encoding/csv"
 	"errors"
 	"fmt"
@@ -28,11 +29,12 @@ type Table struct {
 	rows     int
 
 	decimalComma bool // a cell has shown that commas are decimal marks
+	points       pointReader
 	dates        dateReader
 }
 
 func newTable(h candidate, rows io.Reader, problems *textfile.Problems) *Table {
-	limited := &rowLimit{r: rows}
+	limited := &rowLimit{r: rows, separator: []byte{byte(h.separator)}}
 	return &Table{
 		problems: problems,
 		csv:      newCSV(limited, h.separator),
@@ -48,11 +50,12 @@ func newTable(h candidate, rows io.Reader, problems *textfile.Problems) *Table {
 func (t *Table) Next() bool {
 	for !t.problems.Full() {
 		var err error
-		t.rowBytes.n = 0
+		t.rowBytes.n, t.rowBytes.cells = 0, 0
 		t.row, err = t.csv.Read()
 		parse, badQuote := errors.AsType[*csv.ParseError](err)
 		switch {
 		case errors.Is(err, io.EOF):
+			t.settlePoints()
 			return false
 		case badQuote:
 			t.problems.Add(t.line+parse.StartLine, 0,
@@ -140,15 +143,23 @@ func (t *Table) IsFooter() bool {
 
 // rowLimit keeps an open quote or a missing line end from filling memory.
 type rowLimit struct {
-	r io.Reader
-	n int
+	r         io.Reader
+	separator []byte
+	n, cells  int
 }
+
+// maxCells bounds the separators in a row, quoted or not. Each cell takes some eighty bytes.
+const maxCells = 1 << 20
 
 func (l *rowLimit) Read(p []byte) (int, error) {
 	if l.n > textfile.MaxLineBytes {
 		return 0, fmt.Errorf("a row is longer than the limit of %d MiB", textfile.MaxLineBytes>>20)
 	}
+	if l.cells > maxCells {
+		return 0, fmt.Errorf("a row has more separators than the limit of %d", maxCells)
+	}
 	n, err := l.r.Read(p)
 	l.n += n
+	l.cells += bytes.Count(p[:n], l.separator)
 	return n, err
 }

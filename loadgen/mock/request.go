@@ -10,7 +10,12 @@ import (
 	"net/http"
 )
 
-const maxBodyBytes = 64 << 20
+const (
+	maxBodyBytes = 64 << 20
+	// Each item of a body takes far more memory than its text. These are beyond any real request's.
+	maxContainers = 100_000   // objects and lists, such as messages
+	maxItems      = 4_000_000 // in all of them, such as token ids
+)
 
 type api int
 
@@ -94,6 +99,9 @@ func readText(w http.ResponseWriter, r *http.Request) (string, error) {
 }
 
 func parseBody(data []byte) (*body, error) {
+	if containers, items := countItems(data); containers > maxContainers || items > maxItems {
+		return nil, fmt.Errorf("the body has over %d objects and lists, or over %d values", maxContainers, maxItems)
+	}
 	b := new(body)
 	err := json.Unmarshal(data, b)
 	var wrong *json.UnmarshalTypeError
@@ -104,6 +112,28 @@ func parseBody(data []byte) (*body, error) {
 		return nil, fmt.Errorf("the body is not JSON: %w", err)
 	}
 	return b, nil
+}
+
+// countItems counts the brackets and the commas outside the strings of a JSON text.
+func countItems(data []byte) (containers, items int) {
+	if len(data) <= maxContainers {
+		return 0, 0 // too short to have too many
+	}
+	inString := false
+	for i := 0; i < len(data); i++ {
+		switch c := data[i]; {
+		case c == '"':
+			inString = !inString
+		case c == '\\':
+			i++
+		case inString:
+		case c == '{' || c == '[':
+			containers++
+		case c == ',':
+			items++
+		}
+	}
+	return containers, items
 }
 
 func parseRequest(a api, data []byte) (*request, error) {

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"syscall"
@@ -68,7 +69,29 @@ func CheckOut(dir string, overwrite bool) error {
 	case !overwrite:
 		return fmt.Errorf("%s %w; choose another folder, or add --overwrite to replace that run", dir, ErrExists)
 	}
-	return nil
+	release, err := claimFolder(dir)
+	release()
+	return err
+}
+
+// claimFolder keeps other runs from replacing the one in dir until release is called. It fails if that is still going.
+func claimFolder(dir string) (release func(), _ error) {
+	f, err := os.OpenFile(filepath.Join(dir, requestsFile), os.O_WRONLY, 0)
+	if err != nil {
+		return func() {}, nil // nobody is writing what is not there
+	}
+	release = func() { _ = f.Close() }
+	if !claim(f) {
+		return release, inUse(dir)
+	}
+	if runtime.GOOS == "windows" {
+		release() // or we could not remove it ourselves
+	}
+	return release, nil
+}
+
+func inUse(dir string) error {
+	return fmt.Errorf("%s %w and another run is writing to it; give each run its own folder", dir, ErrExists)
 }
 
 // isContent is false of the stage that a killed Save leaves behind.

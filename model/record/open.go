@@ -39,6 +39,7 @@ func OpenContext(ctx context.Context, dir string) (*Run, error) {
 		run.Complete = false
 		run.Stopped = fmt.Sprintf("%d records were written, and %s now has %d", h.Records, requestsFile, found)
 	}
+	run.Warnings = run.caveats()
 	return run, nil
 }
 

@@ -157,11 +157,16 @@ func (r *Run) SummaryContext(ctx context.Context, targets Targets) (Summary, err
 	}
 	s := tally.Summary()
 	s.Kind = r.Kind
-	s.Warnings = append(s.Warnings, r.Warnings...)
-	if !r.Complete && !r.Warned(WarnIncomplete) {
-		s.Warnings = append(s.Warnings, warn.Incomplete.Newf(
-			"the run is incomplete (%s); the figures cover the %d attempts that were recorded",
-			cmp.Or(r.Stopped, "it was killed, or is still going"), len(r.Requests)))
-	}
+	s.Warnings = append(s.Warnings, r.caveats()...)
 	return s, ctx.Err()
+}
+
+// caveats are the run's warnings, and that it is incomplete if they do not say so.
+func (r *Run) caveats() []Warning {
+	if r.Complete || r.Warned(WarnIncomplete) {
+		return r.Warnings
+	}
+	return append(slices.Clip(r.Warnings), warn.Incomplete.Newf(
+		"the run is incomplete (%s); the figures cover the %d attempts that were recorded",
+		cmp.Or(r.Stopped, "it was killed, or is still going"), len(r.Requests)))
 }

@@ -34,6 +34,9 @@ func (r *Run) SaveContext(ctx context.Context, dir string, overwrite bool) error
 	for _, folder := range made {
 		_ = os.Remove(folder) // it stays if someone else has put something there
 	}
+	if errors.Is(err, ErrExists) {
+		return err
+	}
 	return cmp.Or(ctx.Err(), writeError(dir, rootCause(err)))
 }
 
@@ -70,6 +73,11 @@ func (r *Run) replace(ctx context.Context, dir string) error {
 		return err
 	}
 
+	release, err := claimFolder(dir)
+	defer release()
+	if err != nil {
+		return err
+	}
 	// From here on it takes an instant, and stopping would leave parts of two runs.
 	if err := remove(dir, requestsFile+gzipped, samplesFile, samplesFile+gzipped); err != nil {
 		return err

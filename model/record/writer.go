@@ -46,6 +46,11 @@ func Create(dir string, meta Meta, overwrite bool) (*Writer, error) {
 	}
 	meta.Complete = false
 	if overwrite && IsRun(dir) {
+		release, err := claimFolder(dir)
+		defer release()
+		if err != nil {
+			return nil, err
+		}
 		if err := emptyRun(dir, meta); err != nil {
 			return nil, writeError(dir, err)
 		}
@@ -53,9 +58,13 @@ func Create(dir string, meta Meta, overwrite bool) (*Writer, error) {
 	// O_EXCL settles a race between two runs that were given one folder.
 	f, err := os.OpenFile(filepath.Join(dir, requestsFile), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 	if errors.Is(err, fs.ErrExist) {
-		return nil, fmt.Errorf("%s %w and another run is writing to it; give each run its own folder", dir, ErrExists)
+		return nil, inUse(dir)
 	} else if err != nil {
 		return nil, writeError(dir, err)
+	}
+	if !claim(f) {
+		_ = f.Close()
+		return nil, inUse(dir)
 	}
 	if err := writeHeader(dir, meta, 0); err != nil {
 		_ = f.Close()

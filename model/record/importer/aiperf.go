@@ -20,6 +20,7 @@ func readAIPerf(s *source, root value) {
 		Scheduled:    sent,
 		Sent:         sent,
 		TTFT:         aiPerfLatency(metrics.get("time_to_first_token")),
+		Answer:       aiPerfLatency(metrics.get("time_to_first_output_token")),
 		PromptTokens: prompt.count(),
 		OutputTokens: metrics.get("usage_completion_tokens.value", "output_sequence_length.value").count(),
 		CachedTokens: metrics.get("usage_prompt_cache_read_tokens.value").cached(),

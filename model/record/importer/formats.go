@@ -18,6 +18,8 @@ var formats = []*format{
 	&aiPerf,
 	&inferencePerf,
 	&llmServingSim,
+	&genAIBench,
+	&llmPerf,
 }
 
 // format is one tool's way of saving its results.
@@ -35,6 +37,9 @@ func (f *format) knows(root value) bool {
 }
 
 func formatOf(root value) *format {
+	if root.get(aiPerfTotals).Exists() {
+		return nil // its start_time and end_time would pass for those of a request
+	}
 	for _, f := range formats {
 		if f.knows(root) {
 			return f
@@ -48,6 +53,8 @@ const isTrace = "this is a trace, with arrivals and sizes but no timings, so the
 
 const isTotals = "this file has only a benchmark's totals, which need no import; give it to spillway fit"
 
+const aiPerfTotals = "time_to_first_token.avg"
+
 // lookalikes are files that people will reasonably try, with what to do instead.
 var lookalikes = []struct{ field, advice string }{
 	{"input_length", isTrace},
@@ -55,8 +62,8 @@ var lookalikes = []struct{ field, advice string }{
 	{"attack", "this is part of a RUN, or vegeta's own output, which has no TTFT; " +
 		"a RUN needs no import, so name its folder"},
 	{"format_version", "this is part of a RUN, which needs no import; name its folder"},
-	{"time_to_first_token.avg", isTotals + ". To import AIPerf's requests, name profile_export.jsonl beside it"},
-	{"aggregated_metrics", isTotals},
+	{aiPerfTotals, isTotals + ". To import AIPerf's requests, name profile_export.jsonl beside it"},
+	{"results_ttft_s_mean", "this is LLMPerf's summary; import the file beside it, *_individual_responses.json"},
 	{"load_summary", "this is inference-perf's summary; " +
 		"set report.request_lifecycle.per_request and import per_request_lifecycle_metrics.json"},
 }

@@ -24,15 +24,19 @@ const (
 
 func readGuideLLM(s *source, root value) {
 	for _, level := range root.get("benchmarks").list() {
-		readGuideLevel(s, level)
+		readGuideLevel(s, level, root.get("config.spec.data"))
 	}
 }
 
-func readGuideLevel(s *source, level value) {
+// readGuideLevel is given the data settings at the top of the file, where releases from 0.8 keep them.
+func readGuideLevel(s *source, level, data value) {
 	b := s.begin("guidellm")
 	b.epoch = true
 	b.Server.Model = level.get("config.backend.model", "worker.backend_model").Str
-	b.prefixTokens = benchtool.CommonPrefix(level.get("config.requests.data", "request_loader.data").String())
+	b.prefixTokens = benchtool.CommonPrefix(
+		cmp.Or(data.String(), level.get("config.requests.data", "request_loader.data").String()))
+	window := level.get("scheduler_metrics")
+	from, to := window.get("measure_start_time").moment(time.Second), window.get("measure_end_time").moment(time.Second)
 	strategy := level.get("config.strategy", "args.strategy")
 	paced := strategy.get("rate").given()
 
@@ -40,6 +44,9 @@ func readGuideLevel(s *source, level value) {
 	for _, list := range []string{guideSuccessful, guideErrored, guideIncomplete} {
 		for _, request := range requests.get(list).list() {
 			if r, sent := guideRequest(request, list, paced); sent {
+				// GuideLLM's own TTFT counts a request that was waiting for its first token at some time in the window.
+				answered := r.Sent + cmp.Or(r.TTFT, r.E2E)
+				r.Warmup = to > from && (answered < from || r.Sent > to)
 				s.add(b, r)
 			}
 			listed++

@@ -32,6 +32,9 @@ func (v value) get(paths ...string) value {
 
 func (v value) given() bool { return v.Type != gjson.Null }
 
+// maxListItems bounds the memory of a list, in which two bytes of text may become a hundred.
+const maxListItems = 2_000_000
+
 func (v value) list() (items []value) {
 	if !v.IsArray() {
 		if v.given() {
@@ -40,6 +43,11 @@ func (v value) list() (items []value) {
 		return nil
 	}
 	v.ForEach(func(_, item gjson.Result) bool {
+		if len(items) == maxListItems {
+			v.problem("%s has more entries than the limit of %d; write the requests as a table", v.name, maxListItems)
+			items = nil
+			return false
+		}
 		items = append(items, value{item, v.source, v.name})
 		return v.source.ctx.Err() == nil
 	})

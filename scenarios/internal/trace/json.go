@@ -37,9 +37,9 @@ func (o *object) field(key string) *field {
 	switch strings.ToLower(key) {
 	case "timestamp", "t":
 		return &o.time
-	case "input_length", "in":
+	case "input_length", "in", "input_tokens", "prompt_tokens":
 		return &o.input
-	case "output_length", "out":
+	case "output_length", "out", "output_tokens", "completion_tokens":
 		return &o.output
 	case "hash_ids":
 		return &o.blocks
@@ -158,8 +158,16 @@ func (j jsonReader) count(o *object, name string, f field, least int) int {
 
 // moment reads the time of o, which its format calls name.
 func (j jsonReader) moment(o *object, name string, unit time.Duration) time.Duration {
+	size, _ := strconv.ParseFloat(o.time.text(), 64) // what is no number is reported below
+	unit = unitOf(size, unit)
 	at, ok := table.Scale(o.time.text(), unit)
+	looksLikeEpoch := size >= firstEpochSecond && size < lastEpochSecond
 	switch {
+	case table.Rounded(o.time.text(), unit):
+		j.objects.Problem(o.time.offset, "%s %.40q %v", name, o.time.text(), table.ErrRounded)
+	case looksLikeEpoch && unit == time.Millisecond && j.Format == "" && len(j.rows) == 0:
+		j.objects.Problem(o.time.offset, "%s %.40q could be seconds since 1970, or milliseconds; "+
+			"set the trace's format to %s for seconds, or to %s for milliseconds", name, o.time.text(), bailian, mooncake)
 	case o.time.text() == "":
 		j.objects.Problem(o.offset, "%s is missing, null or NaN", name)
 	case !ok || at < 0:
@@ -169,6 +177,19 @@ func (j jsonReader) moment(o *object, name string, unit time.Duration) time.Dura
 		return at
 	}
 	return 0
+}
+
+// Clock times lie between these, in 2017 and 2039.
+const firstEpochSecond, lastEpochSecond = 1.5e9, 2.2e9
+
+// unitOf knows a clock time in any unit below seconds by its size, which is far beyond the length of any trace.
+func unitOf(size float64, usual time.Duration) time.Duration {
+	for _, unit := range []time.Duration{time.Millisecond, time.Microsecond, time.Nanosecond} {
+		if seconds := size * unit.Seconds(); seconds >= firstEpochSecond && seconds < lastEpochSecond {
+			return unit
+		}
+	}
+	return usual
 }
 
 // isList reports a field that is there but is no list.
@@ -189,7 +210,7 @@ func (j jsonReader) blocks(o *object) []uint64 {
 		return blocks
 	}
 	var blocks []uint64
-	for _, id := range gjson.Parse(o.blocks.raw).Array() {
+	for _, id := range gjson.Parse(o.blocks.raw).ForEach {
 		blocks = append(blocks, j.ids.number(id.Raw))
 	}
 	return blocks
