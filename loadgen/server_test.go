@@ -88,6 +88,7 @@ func generator(pages map[string]string, answer func(asked)) http.Handler {
 			Prompt, Text any
 			IDs          any `json:"input_ids"`
 			MaxTokens    int `json:"max_tokens"`
+			NewerLimit   int `json:"max_completion_tokens"`
 			Sampling     struct {
 				MaxTokens int `json:"max_new_tokens"`
 			} `json:"sampling_params"`
@@ -105,7 +106,7 @@ func generator(pages map[string]string, answer func(asked)) http.Handler {
 				a.words = strings.Fields(strings.Trim(fmt.Sprint(prompt), "[]"))
 			}
 		}
-		a.tokens = typed.MaxTokens + typed.Sampling.MaxTokens
+		a.tokens = typed.MaxTokens + typed.NewerLimit + typed.Sampling.MaxTokens
 		answer(a)
 	})
 }

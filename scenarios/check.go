@@ -7,12 +7,14 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/spillway-llm/spillway/internal/textfile"
 	"github.com/spillway-llm/spillway/internal/units"
 )
 
 // maxStreams is far more than a report can show.
 const maxStreams = 1000
+
+// maxRequests is more than a RUN may hold, since a prediction need not keep them.
+const maxRequests = 50_000_000
 
 // reporter takes a problem with the key at a dotted path.
 type reporter func(path, msg string)
@@ -74,9 +76,9 @@ func (s *Scenario) Check(problem func(path, msg string)) {
 
 // checkExtent refuses a scenario too large to run, or with nothing to measure.
 func (s *Scenario) checkExtent(report reporter) {
-	if n := s.size(); n > textfile.MaxRequests {
+	if n := s.size(); n > maxRequests {
 		report("streams", fmt.Sprintf("make about %.3g requests, and the limit is %s; "+
-			"lower a rate, a size, a duration or load", n, units.Count(textfile.MaxRequests)))
+			"lower a rate, a size, a duration or load", n, units.Count(maxRequests)))
 		return
 	}
 	measured := len(s.Streams) == 0 || s.Warmup == 0

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/spillway-llm/spillway/internal/agenda"
-	"github.com/spillway-llm/spillway/internal/textfile"
 )
 
 const (
@@ -135,7 +134,7 @@ func (d *Driver) Done(a *Attempt, now time.Duration, r Result) (final bool) {
 		return false
 	case r.OK && a.Turn+1 < src.turnsOf(a):
 		d.schedule(src.follow(a, now))
-	case src.kind == closed && d.started < textfile.MaxRequests:
+	case src.kind == closed && d.started < maxRequests:
 		d.started++
 		next := src.followRecorded(a, now)
 		if next == nil {
@@ -192,7 +191,7 @@ func (d *Driver) schedule(a *Attempt) {
 
 // push puts a on the agenda. Ties go by identity, not by the order of replies.
 func (d *Driver) push(a *Attempt) {
-	const bits = 26 // enough to count to textfile.MaxRequests
+	const bits = 26 // enough to count to maxRequests
 	identity := (uint64(a.Stream)<<bits+uint64(a.Conversation))<<bits + uint64(a.Turn)
 	d.due.Push(int64(a.At), identity, a)
 }

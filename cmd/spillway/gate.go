@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -15,8 +16,8 @@ import (
 )
 
 type gateFlags struct {
-	baseline, tolerance  string
-	sets                 []string
+	tolerance            string
+	baselines, sets      []string
 	junit, markdown      string
 	allowDifferent, json bool
 }
@@ -27,11 +28,13 @@ func newGateCommand(a *app) *cobra.Command {
 		Use:   "gate RUN",
 		Short: "Check a run against its SLO and a baseline, for CI",
 		Long: `Checks a measured, imported or predicted run against the slo of its scenario, and
-against a baseline run if one is given. It exits with 0 if every check passes,
-and 3 if any fails or the run is too poor to judge.`,
+against any baseline runs. Several baselines are pooled, and also show a slow
+decline. It exits with 0 if every check passes, and 3 if any fails or the run is
+too poor to judge.`,
 		Example: `  spillway gate runs/today
   spillway gate runs/today --set slo.ttft_p99=10s --set slo.max_rejected=1%
-  spillway gate runs/today --baseline runs/release --junit gate.xml --markdown gate.md`,
+  spillway gate runs/today --baseline runs/release --junit gate.xml --markdown gate.md
+  spillway gate runs/thu --baseline runs/mon --baseline runs/tue --baseline runs/wed`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := f.check(cmd.Flags()); err != nil {
@@ -41,7 +44,8 @@ and 3 if any fails or the run is too poor to judge.`,
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&f.baseline, "baseline", "", "also compare with this earlier `RUN` of the same scenario")
+	flags.StringArrayVar(&f.baselines, "baseline", nil,
+		"also compare with this earlier `RUN` of the same scenario; several are pooled")
 	flags.StringVar(&f.tolerance, "tolerance", units.Share(gate.DefaultTolerance),
 		"the `SHARE` by which the server may be slower than the baseline's")
 	flags.BoolVar(&f.allowDifferent, "allow-different", false, "compare even if the baseline is of another scenario")
@@ -56,18 +60,19 @@ and 3 if any fails or the run is too poor to judge.`,
 func (f gateFlags) check(flags *pflag.FlagSet) error {
 	// An unset CI variable must not turn a part of the gate off.
 	for _, name := range []string{"baseline", "junit", "markdown"} {
-		if given := flags.Lookup(name); given.Changed && given.Value.String() == "" {
+		if slices.Contains(valuesOf(flags, name), "") {
 			return fmt.Errorf("--%s is empty: give a path, or leave the flag out", name)
 		}
 	}
 	tunesComparison := flags.Changed("tolerance") || f.allowDifferent
-	if tunesComparison && f.baseline == "" {
+	if tunesComparison && len(f.baselines) == 0 {
 		return errors.New("--tolerance and --allow-different apply to a comparison: give --baseline")
 	}
 	return nil
 }
 
 func (a *app) gate(ctx context.Context, dir string, f gateFlags) error {
+	defer keepHeapTight()()
 	verdict, err := f.evaluate(ctx, dir)
 	if err != nil {
 		return badInput(err)
@@ -97,15 +102,17 @@ func (f gateFlags) evaluate(ctx context.Context, dir string) (*gate.Result, erro
 	if err != nil {
 		return nil, fmt.Errorf("--tolerance: %w", err)
 	}
-	run, err := record.OpenContext(ctx, dir)
+	run, err := record.OpenPacked(ctx, dir)
 	if err != nil {
 		return nil, err
 	}
 	options := gate.Options{Sets: f.sets, Tolerance: tolerance, AllowDifferent: f.allowDifferent}
-	if f.baseline != "" {
-		if options.Baseline, err = record.OpenContext(ctx, f.baseline); err != nil {
+	for _, path := range f.baselines {
+		baseline, err := record.OpenPacked(ctx, path)
+		if err != nil {
 			return nil, fmt.Errorf("--baseline: %w", err)
 		}
+		options.Baselines = append(options.Baselines, baseline)
 	}
 	return gate.EvaluateContext(ctx, run, options)
 }

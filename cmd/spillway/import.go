@@ -60,7 +60,8 @@ Warnings say what had to be assumed, and what the file cannot show.`,
 }
 
 func (a *app) importFile(ctx context.Context, path string, f importFlags) error {
-	options := importer.Options{Benchmark: f.benchmark, Concurrency: f.concurrency}
+	options := importer.Options{Benchmark: f.benchmark, Concurrency: f.concurrency, Packed: true}
+	defer keepHeapTight()()
 	if f.sharedPrefix != "" {
 		var err error
 		if options.SharedPrefixTokens, err = units.ParseCount(f.sharedPrefix); err != nil {

@@ -300,3 +300,19 @@ func TestASignalEndsACommandThatWaitsOnAServer(t *testing.T) {
 		})
 	}
 }
+
+func TestOneEventsSignalsCountOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		signals, exits := make(chan os.Signal), make(chan int, 2)
+		defer close(signals)
+		(&app{stderr: io.Discard}).interruptible(signals, func(code int) { exits <- code })
+		signals <- syscall.SIGTERM
+		signals <- syscall.SIGTERM
+		time.Sleep(2 * sameEvent)
+		signals <- syscall.SIGHUP
+		if synctest.Wait(); len(exits) > 0 {
+			t.Error("the process ended with no time to keep its records")
+		}
+		<-exits
+	})
+}

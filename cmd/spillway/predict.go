@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -66,11 +67,12 @@ func (a *app) predict(ctx context.Context, source string, f predictFlags) error 
 	}
 	saves := f.out != ""
 	if saves {
-		if err := record.CheckOut(f.out, f.overwrite); err != nil {
+		if err := cmp.Or(checkRecordable(in.scenario, 1), record.CheckOut(f.out, f.overwrite)); err != nil {
 			return badInput(err)
 		}
+		defer keepHeapTight()()
 	}
-	document, err := in.predict(ctx, model.PredictOptions{Replications: f.replications, Keep: saves})
+	document, err := in.predict(ctx, model.PredictOptions{Replications: f.replications, Keep: saves, Packed: true})
 	if err != nil {
 		return badInput(err)
 	}

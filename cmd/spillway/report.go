@@ -31,7 +31,8 @@ func newReportCommand(a *app) *cobra.Command {
 		Short: "Write one HTML file with the verdict and the evidence",
 		Long: `Report writes runs, measured or predicted, as one HTML file to forward. A run
 whose scenario has an slo is judged as gate judges it, but the exit code is 0
-whatever the verdict.
+whatever the verdict. Three or more runs of one scenario are also shown as a
+trend over time, with marks where it changed.
 
 With a deployment, each measured run is replayed on the model and shown beside
 its prediction, and the first run that has an slo gets plan's advice.`,
@@ -63,6 +64,8 @@ func (a *app) report(ctx context.Context, dirs []string, f reportFlags) error {
 		if page.Deployment, err = f.loadDeployment(f.deploymentSets()); err != nil {
 			return err
 		}
+	} else {
+		defer keepHeapTight()()
 	}
 	if err := a.addRuns(ctx, &page, dirs, f.scenarioSets()); err != nil {
 		return badInput(err)
@@ -88,9 +91,13 @@ func checkReportPath(path string) error {
 func (a *app) addRuns(ctx context.Context, page *reports.Page, dirs, targets []string) error {
 	progress := a.progress()
 	defer progress.Done()
+	open := record.OpenPacked
+	if page.Deployment != nil {
+		open = record.OpenContext // a replay needs the prompts
+	}
 	for i, label := range runLabels(dirs) {
 		progress.Update("reading %s", reports.Plain(dirs[i]))
-		run, err := record.OpenContext(ctx, dirs[i])
+		run, err := open(ctx, dirs[i])
 		if err != nil {
 			return err
 		}

@@ -30,6 +30,7 @@ type runFlags struct {
 	out                     string
 	sets                    []string
 	json, overwrite, dryRun bool
+	findLoad                bool
 
 	stopTTFT, outage time.Duration
 	stopFailures     int
@@ -53,7 +54,8 @@ func newRunCommand(a *app) *cobra.Command {
 SCENARIO is a file or a built-in name. Ctrl-C keeps what has been recorded.`,
 		Example: `  spillway run burst --dry-run
   spillway run burst --url 127.0.0.1:30000 --out runs/burst
-  spillway run chat --url 127.0.0.1:30000 --set load=2 --stop-ttft 60s --out runs/chat`,
+  spillway run chat --url 127.0.0.1:30000 --set load=2 --stop-ttft 60s --out runs/chat
+  spillway run chat --url 127.0.0.1:30000 --find-load --out runs/limit`,
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: completeScenario,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -67,6 +69,7 @@ SCENARIO is a file or a built-in name. Ctrl-C keeps what has been recorded.`,
 	addSetFlag(cmd, &f.sets)
 	flags.BoolVar(&f.json, "json", false, "print the summary as JSON")
 	flags.BoolVar(&f.dryRun, "dry-run", false, "count requests, tokens and time, and send nothing")
+	flags.BoolVar(&f.findLoad, "find-load", false, "find the highest load that meets the slo, in a few runs")
 	flags.BoolVar(&f.keepText, "keep-text", false, "send the same text in every run, to measure a warm cache")
 	flags.DurationVar(&f.stopTTFT, "stop-ttft", 0, "stop once a request has waited this long for its first token")
 	flags.IntVar(&f.stopFailures, "stop-failures", 0, "stop at `N` failed attempts; rejections do not count")
@@ -76,6 +79,9 @@ SCENARIO is a file or a built-in name. Ctrl-C keeps what has been recorded.`,
 	flags.StringVar(&f.startAt, "start-at", "", "the shards' common start `TIME`: RFC 3339, or seconds since 1970")
 	flags.StringVar(&f.runID, "run-id", "", "shards with one `ID` share their text (default the start time)")
 	flags.SortFlags = false
+	for _, other := range []string{"dry-run", "shard", "start-at", "keep-text", "run-id"} {
+		cmd.MarkFlagsMutuallyExclusive("find-load", other)
+	}
 	return cmd
 }
 
@@ -87,6 +93,9 @@ func (a *app) run(ctx context.Context, scenario string, f runFlags) error {
 	s, err := scenarios.LoadContext(ctx, scenario, f.sets...)
 	if err != nil {
 		return badInput(err)
+	}
+	if f.findLoad {
+		return a.findLoad(ctx, s, cfg, f)
 	}
 	if !f.dryRun {
 		return a.measure(ctx, s, cfg, f)
@@ -137,23 +146,13 @@ func (f runFlags) config() (loadgen.Config, error) {
 // measure sends the load. However it ends, what was recorded is kept and summarised.
 func (a *app) measure(ctx context.Context, s *scenarios.Scenario, cfg loadgen.Config, f runFlags) error {
 	dir := strings.ReplaceAll(f.out, "{shard}", strconv.Itoa(cfg.Shard))
-	if err := record.CheckOut(dir, f.overwrite); err != nil {
+	if err := cmp.Or(checkRecordable(s, cfg.Shards), record.CheckOut(dir, f.overwrite)); err != nil {
 		return badInput(err)
 	}
-	// Whatever reads our progress may end first, as tee does at Ctrl-C.
-	signal.Ignore(syscall.SIGPIPE)
 	folder := &runFolder{app: a, dir: dir, overwrite: f.overwrite, tally: record.NewTally(slo.Targets(s))}
-	clearProgress := a.showProgress(&cfg)
-	meta, loadErr := loadgen.Run(ctx, s, cfg, folder)
-	clearProgress()
-	if !folder.begun() {
-		return loadError(loadErr)
-	}
-	if err := folder.finish(meta); err != nil {
-		return err // it says how much was kept
-	}
-	if loadErr != nil {
-		loadErr = fmt.Errorf("%w; the records so far are in %s", loadErr, dir)
+	meta, loadErr := a.record(ctx, s, cfg, folder)
+	if meta == nil {
+		return loadErr
 	}
 
 	summary := folder.tally.Summary()
@@ -166,10 +165,36 @@ func (a *app) measure(ctx context.Context, s *scenarios.Scenario, cfg loadgen.Co
 	} else {
 		out.print(summaryText(dir, summary))
 	}
-	if err := out.publish(context.WithoutCancel(ctx)); !errors.Is(err, syscall.EPIPE) {
-		return errors.Join(loadErr, err)
+	return errors.Join(loadErr, publishRecorded(ctx, out))
+}
+
+// record sends a scenario into a folder. It returns the facts of what was recorded whole, even with an error.
+func (a *app) record(
+	ctx context.Context, s *scenarios.Scenario, cfg loadgen.Config, folder *runFolder,
+) (*record.Meta, error) {
+	// Whatever reads our progress may end first, as tee does at Ctrl-C.
+	signal.Ignore(syscall.SIGPIPE)
+	clearProgress := a.showProgress(&cfg)
+	meta, err := loadgen.Run(ctx, s, cfg, folder)
+	clearProgress()
+	if !folder.begun() {
+		return nil, loadError(err)
 	}
-	return loadErr
+	if err := folder.finish(meta); err != nil {
+		return nil, err // it says how much was kept
+	}
+	if err != nil {
+		err = fmt.Errorf("%w; the records so far are in %s", err, folder.dir)
+	}
+	return &meta, err
+}
+
+// publishRecorded tells of a measurement even after an interrupt. It is on disk, so a reader that has gone is no failure.
+func publishRecorded(ctx context.Context, out *result) error {
+	if err := out.publish(context.WithoutCancel(ctx)); !errors.Is(err, syscall.EPIPE) {
+		return err
+	}
+	return nil
 }
 
 // runFolder is the sink that fills a RUN. It makes the folder only once the
@@ -179,15 +204,22 @@ type runFolder struct {
 	app       *app
 	dir       string
 	overwrite bool
-	tally     *record.Tally
-	warned    int // how many warnings were shown before the load
+	tally     *record.Tally           // nil for none
+	first     func(record.Meta) error // called before the folder is made, unless it is nil
+	warned    int                     // how many warnings were shown before the load
 }
 
 // Begin holds app.writing until finish, so that an interrupt waits for the attempts in flight to be recorded.
 func (f *runFolder) Begin(meta record.Meta) (err error) {
 	f.app.writing.Lock()
 	meta.Command = f.app.commandLine()
-	if f.Writer, err = record.Create(f.dir, meta, f.overwrite); err != nil {
+	if f.first != nil {
+		err = f.first(meta)
+	}
+	if err == nil {
+		f.Writer, err = record.Create(f.dir, meta, f.overwrite)
+	}
+	if err != nil {
 		f.app.writing.Unlock()
 		if errors.Is(err, record.ErrExists) {
 			return badInput(err)
@@ -202,7 +234,9 @@ func (f *runFolder) Begin(meta record.Meta) (err error) {
 func (f *runFolder) begun() bool { return f.Writer != nil }
 
 func (f *runFolder) Write(r *record.Request) error {
-	f.tally.Add(r)
+	if f.tally != nil {
+		f.tally.Add(r)
+	}
 	return f.Writer.Write(r)
 }
 

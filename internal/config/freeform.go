@@ -106,6 +106,9 @@ func (d *decoder) setFreeform(v reflect.Value, f *field, path, rest string, n *y
 		n = &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!null"}
 	}
 	*at = *n
+	if n.Kind == yaml.ScalarNode && n.Tag == "" && gjson.Valid(n.Value) {
+		at.Tag = "!!float" // a plain value of --set comes without its type
+	}
 	d.storeFreeform(root, v, f, path)
 }
 

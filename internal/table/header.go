@@ -40,6 +40,9 @@ type headerSearch struct {
 // Open finds the header: the first row that has the most of the known names.
 // It returns nil, having reported why, if there is none.
 func Open(r *bufio.Reader, problems *textfile.Problems, known ...string) *Table {
+	if tooLong(problems) {
+		return nil
+	}
 	search := headerSearch{known: known}
 	switch line, err := search.read(r); {
 	case errors.Is(err, bufio.ErrBufferFull):

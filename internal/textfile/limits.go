@@ -15,7 +15,7 @@ const (
 	// MaxLineBytes bounds one line of a table or of a JSON Lines file.
 	MaxLineBytes = 64 << 20
 	// MaxRequests bounds the requests in a trace, a result file or a RUN.
-	MaxRequests = 50_000_000
+	MaxRequests = 20_000_000
 	// MaxTokens bounds the length of one prompt or reply.
 	MaxTokens = 100_000_000
 

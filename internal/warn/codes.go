@@ -167,6 +167,7 @@ const (
 const (
 	NearLimit          Code = "near_limit"
 	WithinNoise        Code = "within_noise"
+	OddBaseline        Code = "odd_baseline"
 	StreamNotCompared  Code = "stream_not_compared"
 	PrefillNotCompared Code = "prefill_not_compared"
 	WorkloadUnverified Code = "workload_unverified"

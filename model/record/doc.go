@@ -4,6 +4,7 @@
 // To read it:
 //
 //   - request.go and run.go have the record and the run in memory.
+//     packed.go holds a long run in less of it.
 //   - summary.go says what a summary holds. tally.go builds one, with
 //     goodput.go for requests that were retried and stats.go for quantiles.
 //   - folder.go has the RUN folder and its run.json, and line.go one stored attempt.

@@ -215,3 +215,7 @@ func missingShards(place map[int]int, shards int) error {
 	return fmt.Errorf("missing shard %s; give all %d, since a part would understate the load",
 		strings.Join(missing, ", "), shards)
 }
+
+func earlierDispatch(a, b *Request) int {
+	return cmp.Or(cmp.Compare(a.Dispatched, b.Dispatched), cmp.Compare(a.Seq, b.Seq))
+}

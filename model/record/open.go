@@ -9,33 +9,41 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"os"
 	"path/filepath"
 
 	"github.com/spillway-llm/spillway/internal/ctxsort"
 	"github.com/spillway-llm/spillway/internal/textfile"
 )
 
-// maxReserved bounds the records that run.json's count alone can make us allocate.
-const maxReserved = 1 << 21
-
 // Open reads a RUN. Of one that was killed or copied in part it returns what
 // is left, marked incomplete.
 func Open(dir string) (*Run, error) { return OpenContext(context.Background(), dir) }
 
 // OpenContext is Open, but gives up with the error of ctx once that has ended.
-func OpenContext(ctx context.Context, dir string) (*Run, error) {
+func OpenContext(ctx context.Context, dir string) (*Run, error) { return open(ctx, dir, nil) }
+
+// OpenPacked is OpenContext for a run that may be long. Its attempts are in Packed, and have no prompts.
+func OpenPacked(ctx context.Context, dir string) (*Run, error) {
+	return open(ctx, dir, &Packed{dir: dir})
+}
+
+func open(ctx context.Context, dir string, packed *Packed) (*Run, error) {
 	h, err := readHeader(dir)
 	if err != nil {
 		return nil, err
 	}
-	run := &Run{Meta: h.Meta}
-	if run.Requests, err = readRequests(ctx, filepath.Join(dir, requestsFile), h.Records); err != nil {
+	if h.Records > textfile.MaxRequests {
+		return nil, fmt.Errorf("%s has %d records, and the limit is %d", dir, h.Records, textfile.MaxRequests)
+	}
+	run := &Run{Meta: h.Meta, Packed: packed}
+	if err := run.readRequests(ctx, filepath.Join(dir, requestsFile), h.Records); err != nil {
 		return nil, err
 	}
 	if run.Samples, err = readSamples(ctx, filepath.Join(dir, samplesFile)); err != nil {
 		return nil, err
 	}
-	if found := len(run.Requests); run.Complete && found != h.Records {
+	if found := run.Len(); run.Complete && found != h.Records {
 		run.Complete = false
 		run.Stopped = fmt.Sprintf("%d records were written, and %s now has %d", h.Records, requestsFile, found)
 	}
@@ -51,29 +59,52 @@ func OpenMeta(dir string) (Meta, error) {
 	return h.Meta, err
 }
 
-// readRequests returns the attempts in order of Seq.
-func readRequests(ctx context.Context, path string, expected int) ([]Request, error) {
-	requests := make([]Request, 0, min(max(expected, 0), maxReserved))
+// readRequests gives the run its attempts, in order of Seq.
+func (r *Run) readRequests(ctx context.Context, path string, expected int) error {
+	keep := func(request *Request) {
+		request.Prompt = nil
+		r.Packed.Put(r.Len(), request)
+	}
+	if r.Packed == nil {
+		r.Requests = make([]Request, 0, reserved(path, expected))
+		keep = func(request *Request) { r.Requests = append(r.Requests, *request) }
+	}
 	parser := newLineParser()
-	err := readLines(ctx, path, func(line []byte) error {
-		r, err := parser.parse(line)
-		if err == nil {
-			requests = append(requests, r)
+	var request Request
+	err := readLines(ctx, path, func(line []byte) (err error) {
+		if request, err = parser.parse(line); err == nil {
+			keep(&request)
 		}
 		return err
 	})
-	if err != nil {
-		return nil, err
+	if err = cmp.Or(err, r.sortBySeq(ctx)); err != nil {
+		return err
 	}
-	if err := ctxsort.Func(ctx, requests, func(a, b Request) int { return cmp.Compare(a.Seq, b.Seq) }); err != nil {
-		return nil, err
-	}
-	for i := 1; i < len(requests); i++ {
-		if seq := requests[i].Seq; seq == requests[i-1].Seq {
-			return nil, fmt.Errorf("%s: two records have seq %d; to join runs, use spillway merge", path, seq)
+	last := 0
+	for i, request := range r.All() {
+		if i > 0 && request.Seq == last {
+			return fmt.Errorf("%s: two records have seq %d; to join runs, use spillway merge", path, last)
 		}
+		last = request.Seq
 	}
-	return requests, nil
+	return nil
+}
+
+// reserved is how many records to make room for. It trusts run.json's count only as far as the file could hold them.
+func reserved(path string, expected int) int {
+	const shortestLine = 100
+	info, err := os.Stat(path)
+	if err != nil {
+		return 0
+	}
+	return max(min(expected, int(info.Size()/shortestLine)), 0)
+}
+
+func (r *Run) sortBySeq(ctx context.Context) error {
+	if r.Packed != nil {
+		return r.Packed.Sort(ctx, func(request *Request) int64 { return int64(request.Seq) })
+	}
+	return ctxsort.Func(ctx, r.Requests, func(a, b Request) int { return cmp.Compare(a.Seq, b.Seq) })
 }
 
 // readSamples returns the scrapes in order of time. A run need not have any.

@@ -18,6 +18,9 @@ type Run struct {
 	Meta
 	Requests []Request // in order of Seq
 	Samples  []Sample  // in order of At
+	// Packed holds the attempts in place of Requests, where that was asked for. Such a run can be summarised,
+	// saved, gated and reported. Anything else needs Unpacked.
+	Packed *Packed `json:"-"`
 }
 
 // Kind says where a run's numbers come from.
@@ -149,11 +152,11 @@ func (r *Run) Summary(targets Targets) Summary {
 func (r *Run) SummaryContext(ctx context.Context, targets Targets) (Summary, error) {
 	tally := NewTally(targets)
 	tally.untimed = r.Warned(WarnNoSendTimes)
-	for i := range r.Requests {
+	for _, request := range r.All() {
 		if err := ctx.Err(); err != nil {
 			return Summary{}, err
 		}
-		tally.Add(&r.Requests[i])
+		tally.Add(request)
 	}
 	s := tally.Summary()
 	s.Kind = r.Kind
@@ -168,5 +171,5 @@ func (r *Run) caveats() []Warning {
 	}
 	return append(slices.Clip(r.Warnings), warn.Incomplete.Newf(
 		"the run is incomplete (%s); the figures cover the %d attempts that were recorded",
-		cmp.Or(r.Stopped, "it was killed, or is still going"), len(r.Requests)))
+		cmp.Or(r.Stopped, "it was killed, or is still going"), r.Len()))
 }

@@ -7,8 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-
-	"github.com/spillway-llm/spillway/internal/ctxsort"
+	"slices"
 )
 
 // syncEvery is about 20 MB of records. Waiting for the disk cannot be
@@ -104,16 +103,14 @@ func (r *Run) write(ctx context.Context, dir string) error {
 }
 
 func (r *Run) writeRecords(ctx context.Context, w *Writer) error {
-	order := make([]*Request, len(r.Requests))
-	for i := range order {
-		order[i] = &r.Requests[i]
-	}
-	if err := ctxsort.Stable(ctx, order, earlierDispatch); err != nil {
+	order, err := r.Order(ctx, func(request *Request) int64 { return int64(request.Dispatched) })
+	if err != nil {
 		return err
 	}
-	var numbered Request
-	for seq, request := range order {
-		numbered = *request
+	r.orderTies(order)
+	var numbered, scratch Request
+	for seq, place := range order {
+		numbered = *r.At(int(place), &scratch)
 		numbered.Seq = seq
 		if err := cmp.Or(ctx.Err(), w.Write(&numbered)); err != nil {
 			return err
@@ -132,6 +129,17 @@ func (r *Run) writeRecords(ctx context.Context, w *Writer) error {
 	return nil
 }
 
-func earlierDispatch(a, b *Request) int {
-	return cmp.Or(cmp.Compare(a.Dispatched, b.Dispatched), cmp.Compare(a.Seq, b.Seq))
+// orderTies puts the attempts that were dispatched at one instant in order of Seq.
+func (r *Run) orderTies(order []int32) {
+	var a, b Request
+	for len(order) > 0 {
+		at, n := r.At(int(order[0]), &a).Dispatched, 1
+		for n < len(order) && r.At(int(order[n]), &a).Dispatched == at {
+			n++
+		}
+		slices.SortFunc(order[:n], func(x, y int32) int {
+			return cmp.Or(cmp.Compare(r.At(int(x), &a).Seq, r.At(int(y), &b).Seq), int(x-y))
+		})
+		order = order[n:]
+	}
 }

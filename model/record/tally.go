@@ -39,16 +39,22 @@ func (t *Tally) stream(name string) *counts {
 
 // Summary describes the attempts added so far. More may be added afterwards.
 func (t *Tally) Summary() Summary {
+	var scratch []time.Duration
+	summarise := func(c *counts, parts ...*counts) Summary {
+		return c.summary(t.untimed, func(kind timeKind) Stats { return statsOf(parts, kind, &scratch) })
+	}
 	if len(t.streams) == 1 {
-		return t.last.summary(t.untimed)
+		return summarise(t.last, t.last)
 	}
 	total := newCounts("", Targets{})
+	parts := []*counts{total}
 	var streams []Summary
 	for _, name := range slices.Sorted(maps.Keys(t.streams)) {
-		streams = append(streams, t.streams[name].summary(t.untimed))
-		total.include(t.streams[name])
+		c := t.streams[name]
+		streams, parts = append(streams, summarise(c, c)), append(parts, c)
+		total.include(c)
 	}
-	s := total.summary(t.untimed)
+	s := summarise(total, parts...)
 	s.Streams = streams
 	return s
 }
@@ -72,8 +78,21 @@ type counts struct {
 	scheduled span // when the attempts were due
 	active    span // from the first send to the last end
 
-	ttft, itl, e2e, maxGap, answer, rejectTime, lateness []time.Duration
+	times [timeKinds]chunks[time.Duration]
 }
+
+type timeKind int
+
+const (
+	ttftTimes timeKind = iota
+	itlTimes
+	e2eTimes
+	maxGapTimes
+	answerTimes
+	rejectTimes
+	latenessTimes
+	timeKinds
+)
 
 func newCounts(name string, targets Targets) *counts {
 	return &counts{
@@ -105,7 +124,7 @@ func (c *counts) add(r *Request) {
 	}
 	c.scheduled.cover(span{r.Scheduled, r.Scheduled})
 	c.active.cover(span{r.Sent, r.Sent + max(r.E2E, r.TTFT)})
-	c.lateness = push(c.lateness, max(0, r.Sent-r.Scheduled))
+	c.times[latenessTimes].push(max(0, r.Sent-r.Scheduled))
 
 	slack, met := c.targets.slack(r)
 	if met {
@@ -126,18 +145,18 @@ func (c *counts) addReply(r *Request) {
 		c.cached += min(r.CachedTokens, r.PromptTokens)
 		c.cacheReported = true
 	}
-	c.ttft = push(c.ttft, r.TTFT)
+	c.times[ttftTimes].push(r.TTFT)
 	if r.E2E >= r.TTFT {
-		c.e2e = push(c.e2e, r.E2E)
+		c.times[e2eTimes].push(r.E2E)
 	}
 	if itl, ok := r.ITL(); ok {
-		c.itl = push(c.itl, itl)
+		c.times[itlTimes].push(itl)
 	}
 	if r.MaxGap > 0 && !r.Buffered {
-		c.maxGap = push(c.maxGap, r.MaxGap)
+		c.times[maxGapTimes].push(r.MaxGap)
 	}
 	if r.Answer > 0 {
-		c.answer = push(c.answer, r.Answer)
+		c.times[answerTimes].push(r.Answer)
 	}
 	c.replies.include(Replies{oneIf(r.Buffered), oneIf(r.Unanswered), oneIf(r.CalledTool), oneIf(r.Malformed)})
 }
@@ -162,21 +181,11 @@ func (c *counts) addLoss(r *Request) {
 	}
 	if r.Outcome == Rejected {
 		c.byCode[r.effectiveCode()]++
-		c.rejectTime = push(c.rejectTime, r.E2E)
+		c.times[rejectTimes].push(r.E2E)
 	}
 }
 
-// push is append, but doubles a full slice. Growing by append's quarter makes a
-// long run touch five times the memory that it keeps.
-func push(s []time.Duration, d time.Duration) []time.Duration {
-	const firstCapacity = 8
-	if len(s) == cap(s) {
-		s = append(make([]time.Duration, 0, max(2*len(s), firstCapacity)), s...)
-	}
-	return append(s, d)
-}
-
-// include adds another stream's counts.
+// include adds another stream's counts, but not its times.
 func (c *counts) include(other *counts) {
 	for outcome := range c.all {
 		c.all[outcome] += other.all[outcome]
@@ -200,17 +209,25 @@ func (c *counts) include(other *counts) {
 
 	c.scheduled.cover(other.scheduled)
 	c.active.cover(other.active)
-
-	c.ttft = append(c.ttft, other.ttft...)
-	c.itl = append(c.itl, other.itl...)
-	c.e2e = append(c.e2e, other.e2e...)
-	c.maxGap = append(c.maxGap, other.maxGap...)
-	c.answer = append(c.answer, other.answer...)
-	c.rejectTime = append(c.rejectTime, other.rejectTime...)
-	c.lateness = append(c.lateness, other.lateness...)
 }
 
-func (c *counts) summary(untimed bool) Summary {
+// statsOf describes one kind of time, over some streams together.
+func statsOf(streams []*counts, kind timeKind, scratch *[]time.Duration) Stats {
+	if only := &streams[0].times[kind]; len(streams) == 1 && only.full == nil {
+		return NewStats(only.last)
+	}
+	n := 0
+	for _, c := range streams {
+		n += c.times[kind].len
+	}
+	*scratch = slices.Grow((*scratch)[:0], n)
+	for _, c := range streams {
+		*scratch = c.times[kind].appendTo(*scratch)
+	}
+	return NewStats(*scratch)
+}
+
+func (c *counts) summary(untimed bool, stats func(timeKind) Stats) Summary {
 	attempts := c.all.total()
 	s := Summary{
 		Stream:        c.name,
@@ -228,14 +245,14 @@ func (c *counts) summary(untimed bool) Summary {
 		OneBurst:      c.scheduled.from == c.scheduled.to,
 		HitRate:       share(c.cached, c.prompt),
 		CacheReported: c.cacheReported,
-		TTFT:          NewStats(c.ttft),
-		ITL:           NewStats(c.itl),
-		E2E:           NewStats(c.e2e),
-		MaxGap:        NewStats(c.maxGap),
-		Answer:        NewStats(c.answer),
+		TTFT:          stats(ttftTimes),
+		ITL:           stats(itlTimes),
+		E2E:           stats(e2eTimes),
+		MaxGap:        stats(maxGapTimes),
+		Answer:        stats(answerTimes),
 		Replies:       c.replies,
-		RejectTime:    NewStats(c.rejectTime),
-		Lateness:      NewStats(c.lateness),
+		RejectTime:    stats(rejectTimes),
+		Lateness:      stats(latenessTimes),
 		PromptTokens:  c.prompt,
 		OutputTokens:  c.output,
 		Goodput:       share(c.good, attempts),

@@ -14,6 +14,8 @@ import (
 	"path/filepath"
 	"sync"
 	"time"
+
+	"github.com/spillway-llm/spillway/internal/textfile"
 )
 
 // Lines are handed to the operating system in batches, by whichever of these comes first.
@@ -30,6 +32,7 @@ type Writer struct {
 
 	mu                sync.Mutex
 	requests, samples lineFile
+	written           int
 	current           line        // reused, which spares the collector one for each attempt
 	timer             *time.Timer // set while lines wait to be flushed
 	err               error       // the first failure; nothing is written after it
@@ -94,6 +97,9 @@ func (w *Writer) Write(r *Request) error {
 	defer w.mu.Unlock()
 	if w.err != nil {
 		return w.err
+	}
+	if w.written++; w.written > textfile.MaxRequests {
+		return w.fail(fmt.Errorf("a RUN may have %d attempts", textfile.MaxRequests))
 	}
 	if err := r.checkRanges(); err != nil {
 		return w.fail(fmt.Errorf("attempt %d could not be read back: %w", r.Seq, err))

@@ -54,7 +54,7 @@ func hasOpenStream(s *scenarios.Scenario) bool {
 
 // load is the prompt tokens offered in a second, without retries.
 func (a attempts) load(blocks int) resample.Statistic {
-	previous := a[0].Scheduled
+	previous := a.at(0, new(record.Request)).Scheduled
 	return a.samples(blocks, func(r *record.Request) (tokens, seconds float64) {
 		seconds = (r.Scheduled - previous).Seconds()
 		previous = r.Scheduled

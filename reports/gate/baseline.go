@@ -1,11 +1,14 @@
 package gate
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spillway-llm/spillway/internal/units"
 	"github.com/spillway-llm/spillway/internal/warn"
@@ -29,7 +32,8 @@ const fewestToCompare = resample.FewestBlocks * shortestBlock
 type comparison struct {
 	Check
 	label  string
-	floor  bool // higher is better
+	whose  string // the Baseline figure is, if not "the baseline's"
+	floor  bool   // higher is better
 	limits limits
 }
 
@@ -37,37 +41,83 @@ type comparison struct {
 // probability risk.
 type limits func(risk float64) (tolerated, limit float64)
 
-func (r *Result) checkBaseline(ctx context.Context, s *scenarios.Scenario, run subject, o Options) error {
-	base := newSubject("baseline", o.Baseline)
+func (r *Result) checkBaselines(ctx context.Context, s *scenarios.Scenario, run subject, o Options) error {
+	type made struct {
+		start       time.Time
+		comparisons []comparison
+	}
+	var all []made
+	for i, baseline := range o.baselines() {
+		role := "baseline"
+		if len(o.baselines()) > 1 {
+			role += " " + strconv.Itoa(i+1)
+		}
+		base, err := newSubject(ctx, role, baseline)
+		if err != nil {
+			return err
+		}
+		all = append(all, made{baseline.Start, r.compareWith(ctx, s, run, base, o)})
+	}
+	slices.SortStableFunc(all, func(a, b made) int { return a.start.Compare(b.start) })
+	var oldestFirst []comparison
+	for _, m := range all {
+		oldestFirst = append(oldestFirst, m.comparisons...)
+	}
+	return r.decide(ctx, r.pool(oldestFirst))
+}
+
+// compareWith makes the comparisons with one baseline, if that can be used. It stops short once ctx is done.
+func (r *Result) compareWith(ctx context.Context, s *scenarios.Scenario, run, base subject, o Options) []comparison {
 	r.checkEvidence(base)
-	if len(run.all) == 0 || len(base.all) == 0 || !r.checkWorkload(run, base, o.AllowDifferent) {
+	for _, w := range base.Warnings {
+		sameInRun := run.Warned(w.Code)
+		if w.Message = "in the " + base.role + ", " + w.Message; !sameInRun {
+			r.warn(w)
+		}
+	}
+	if run.all.len() == 0 || base.all.len() == 0 || !r.checkWorkload(run, base, o.AllowDifferent) {
 		return nil
 	}
-	if err := ctx.Err(); err != nil {
-		return err
+	if ctx.Err() != nil {
+		return nil
 	}
 	whole := newPair(run.all, base.all)
 	whole.slo, whole.within = &s.SLO, slo.Targets(s)
-	if err := ctx.Err(); err != nil {
-		return err
+	whole.otherWorkload = o.AllowDifferent && run.Fingerprint != base.Fingerprint
+	if ctx.Err() != nil {
+		return nil
 	}
 	whole.allowance = newAllowance(whole, s, run, base, o.Tolerance)
 
-	var comparisons []comparison
-	if min(len(run.ok), len(base.ok)) < fewestToCompare {
-		r.add(Check{Group: Evidence, Name: "comparable_size", Message: fmt.Sprintf(
+	r.checkStreamed(whole)
+
+	if min(run.ok.len(), base.ok.len()) < fewestToCompare {
+		r.addOnce(Check{Group: Evidence, Name: "comparable_size", Message: fmt.Sprintf(
 			"a comparison needs at least %d ok attempts in each run, and these have %s and %s: send more requests",
-			fewestToCompare, units.Count(len(run.ok)), units.Count(len(base.ok)))})
-		comparisons = whole.compare(ctx, slo.Share)
-	} else {
-		comparisons = slices.Concat(
-			r.comparePrefill(ctx, run, base, whole.allowance),
-			whole.compare(ctx, slo.Seconds),
-			whole.compare(ctx, slo.Share),
-			r.compareStreams(ctx, s, whole),
-		)
+			fewestToCompare, units.Count(run.ok.len()), units.Count(base.ok.len()))})
+		return whole.compare(ctx, slo.Share)
 	}
-	return r.decide(ctx, comparisons)
+	return slices.Concat(
+		r.comparePrefill(ctx, run, base, whole.allowance),
+		whole.compareAll(ctx),
+		r.compareStreams(ctx, s, whole),
+	)
+}
+
+// checkStreamed fails a run that hides the times between tokens which its baseline shows.
+func (r *Result) checkStreamed(p pair) {
+	if p.run.buffered() && !p.base.buffered() && figureNamed(itlMean).of(p.base) > 0 {
+		r.addOnce(Check{Group: Evidence, Name: "run_streamed", Stream: p.stream, Message: "the baseline's replies " +
+			"came token by token and the run's did not, so decoding cannot be compared: " +
+			"turn off buffering and compression in any proxy"})
+	}
+}
+
+// addOnce is for a check that each of several baselines may fail alike.
+func (r *Result) addOnce(c Check) {
+	if !slices.ContainsFunc(r.Checks, func(other Check) bool { return other.Title() == c.Title() }) {
+		r.add(c)
+	}
 }
 
 // decide gives each comparison its limit and its verdict, and warns of those that only noise let pass.
@@ -80,8 +130,9 @@ func (r *Result) decide(ctx context.Context, comparisons []comparison) error {
 		}
 		tolerated, limit := c.limits(risk)
 		c.Limit, c.Passed = &limit, c.isWithin(limit)
-		c.Message = fmt.Sprintf("%s is %s against the baseline's %s, %s the %s that tolerance and noise allow",
-			c.label, c.Format(c.Value), c.Format(c.Baseline), relation(c.Passed, c.floor), c.Format(c.Limit))
+		c.Message = fmt.Sprintf("%s is %s against %s %s, %s the %s that tolerance and noise allow",
+			c.label, c.Format(c.Value), cmp.Or(c.whose, "the baseline's"), c.Format(c.Baseline),
+			relation(c.Passed, c.floor), c.Format(c.Limit))
 		r.add(c.Check)
 		if c.Passed && !c.isWithin(tolerated) {
 			unsure = append(unsure, c.Title())
@@ -103,12 +154,13 @@ func (c *comparison) isWithin(bound float64) bool {
 
 // pair is the whole of two runs, or one stream of each.
 type pair struct {
-	stream    string
-	run, base attempts
-	blocks    int
-	slo       *scenarios.SLO // adds the figures that it bounds to those that are always compared
-	within    record.Targets
-	allowance allowance
+	stream        string
+	run, base     attempts
+	blocks        int
+	slo           *scenarios.SLO // adds the figures that it bounds to those that are always compared
+	within        record.Targets
+	allowance     allowance
+	otherWorkload bool // the runs may have asked for different things
 }
 
 func newPair(run, base attempts) pair {
@@ -123,15 +175,17 @@ func (r *Result) compareStreams(ctx context.Context, s *scenarios.Scenario, whol
 	}
 	var small []string
 	for _, name := range slices.Sorted(maps.Keys(base)) {
-		if min(len(run[name]), len(base[name])) < fewestToCompare {
+		if min(run[name].len(), base[name].len()) < fewestToCompare {
 			small = append(small, name)
 			continue
 		}
 		p := newPair(run[name], base[name])
 		p.stream, p.slo = name, streamSLO(s, name)
-		p.within, p.allowance = whole.within, whole.allowance
-		comparisons = append(comparisons, p.compare(ctx, slo.Seconds)...)
-		comparisons = append(comparisons, p.compare(ctx, slo.Share)...)
+		p.within, p.allowance, p.otherWorkload = whole.within, whole.allowance, whole.otherWorkload
+		if !whole.run.buffered() {
+			r.checkStreamed(p)
+		}
+		comparisons = append(comparisons, p.compareAll(ctx)...)
 	}
 	if len(small) > 0 {
 		r.warn(warn.StreamNotCompared.Newf("streams with under %d attempts count only in the totals: %s",
@@ -149,6 +203,10 @@ func streamSLO(s *scenarios.Scenario, name string) *scenarios.SLO {
 	return &scenarios.SLO{}
 }
 
+func (p pair) compareAll(ctx context.Context) []comparison {
+	return slices.Concat(p.compare(ctx, slo.Seconds), p.compare(ctx, slo.Share), p.compareReplies(ctx))
+}
+
 // compare makes the comparisons of the latencies or of the shares. It stops short once ctx is done.
 func (p pair) compare(ctx context.Context, unit slo.Unit) (comparisons []comparison) {
 	for _, f := range figures {
@@ -163,11 +221,8 @@ func (p pair) compare(ctx context.Context, unit slo.Unit) (comparisons []compari
 		if isIdle(f, now.Observed(), before.Observed()) {
 			continue
 		}
-		c := comparison{label: f.Label, floor: f.Floor, limits: p.allowance.limitsOf(f, now, before)}
-		c.Check = Check{
-			Group: Baseline, Name: f.name, Stream: p.stream, Unit: string(f.Unit),
-			Value: new(now.Observed()), Baseline: new(before.Observed()),
-		}
+		c := p.comparisonOf(f.name, string(f.Unit), now, before)
+		c.label, c.floor, c.limits = f.Label, f.Floor, p.allowance.limitsOf(f, now, before)
 		comparisons = append(comparisons, c)
 	}
 	return comparisons
@@ -191,6 +246,8 @@ func (p pair) canTell(f figure) bool {
 	switch {
 	case f.name == hitRate:
 		return p.run.reportCache() && p.base.reportCache()
+	case f.isBetweenTokens() && (p.run.buffered() || p.base.buffered()):
+		return false
 	case f.Unit == slo.Seconds:
 		return min(f.samplesIn(p.run), f.samplesIn(p.base)) >= max(f.Needs(), fewestToCompare)
 	}

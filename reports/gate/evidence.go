@@ -3,6 +3,7 @@ package gate
 import (
 	"cmp"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spillway-llm/spillway/internal/units"
@@ -24,18 +25,20 @@ const (
 func (r *Result) checkEvidence(s subject) {
 	check := func(name, problem, otherwise string) {
 		r.add(Check{
-			Group: Evidence, Name: s.role + "_" + name, Passed: problem == "",
+			Group: Evidence, Name: s.checkName() + "_" + name, Passed: problem == "",
 			Message: "the " + s.role + " " + cmp.Or(problem, otherwise),
 		})
 	}
 	check("complete", s.incompleteness(), "is complete")
-	check("served", s.emptiness(), "has "+text.CountOf(len(s.ok), "ok attempt"))
+	check("served", s.emptiness(), "has "+text.CountOf(s.ok.len(), "ok attempt"))
 	if s.Kind == record.Predicted {
 		check("costed", s.missingCost(), "was predicted with a prefill cost")
 	} else {
 		check("on_time", s.clientLimit(), "was not limited by the client")
 	}
 }
+
+func (s subject) checkName() string { return strings.ReplaceAll(s.role, " ", "_") }
 
 // Each of the following completes "the run …" with a problem and its fix, or is empty.
 
@@ -54,13 +57,13 @@ func (s subject) incompleteness() string {
 
 func (s subject) emptiness() string {
 	switch {
-	case len(s.Requests) == 0:
+	case s.Len() == 0:
 		return "is empty: it needs a scenario that sends requests"
-	case len(s.all) == 0:
+	case s.all.len() == 0:
 		return "is all warm-up: shorten warmup, or run for longer"
-	case len(s.ok) == 0:
+	case s.ok.len() == 0:
 		return fmt.Sprintf("has no ok attempt among its %s: it needs a server that serves some of the load",
-			units.Count(len(s.all)))
+			units.Count(s.all.len()))
 	}
 	return ""
 }
@@ -78,15 +81,15 @@ func (s subject) clientLimit() string {
 			"raise its limits on open files and ports, or use --shard", text.CountOf(unsent, "attempt"))
 	}
 	tolerated := lateAfter
-	if len(s.ok) > 0 {
+	if s.ok.len() > 0 {
 		median := figureNamed(ttftP50).of(s.ok)
 		tolerated = max(tolerated, time.Duration(lateShareOfTTFT*median*float64(time.Second)))
 	}
 	late := s.all.count(func(r *record.Request) bool { return r.Sent-r.Scheduled > tolerated })
-	if 100*late <= mostLatePercent*len(s.all) {
+	if 100*late <= mostLatePercent*s.all.len() {
 		return ""
 	}
 	return fmt.Sprintf("was limited by the client: %s of %s left more than %s late, and %d%% may; "+
 		"run it from a less busy machine, or use --shard",
-		units.Count(late), text.CountOf(len(s.all), "attempt"), units.Duration(tolerated), mostLatePercent)
+		units.Count(late), text.CountOf(s.all.len(), "attempt"), units.Duration(tolerated), mostLatePercent)
 }

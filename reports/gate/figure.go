@@ -11,15 +11,17 @@ import (
 
 // Names of the checks that have a rule of their own.
 const (
-	ttftMean  = "ttft_mean"
-	ttftP50   = "ttft_p50"
-	ttftP99   = "ttft_p99"
-	itlMean   = "itl_mean"
-	itlP99    = "itl_p99"
-	abandoned = "abandoned"
-	failed    = "failed"
-	goodput   = "goodput"
-	hitRate   = "hit_rate"
+	prefillRate  = "prefill_rate"
+	outputTokens = "output_tokens"
+	ttftMean     = "ttft_mean"
+	ttftP50      = "ttft_p50"
+	ttftP99      = "ttft_p99"
+	itlMean      = "itl_mean"
+	itlP95       = "itl_p95"
+	abandoned    = "abandoned"
+	failed       = "failed"
+	goodput      = "goodput"
+	hitRate      = "hit_rate"
 )
 
 // figure is a target of the SLO as the gate names and resamples it.
@@ -41,7 +43,7 @@ func figureOf(t *slo.Target) figure {
 // can bound but which shows slower decoding sooner than its p99 does.
 var figures = func() (all []figure) {
 	for t := range slo.All() {
-		if t.Key == itlP99 {
+		if t.Key == itlP95 {
 			mean := *t
 			mean.Label, mean.Percent = "mean inter-token latency", 0
 			all = append(all, figure{&mean, itlMean})
@@ -74,6 +76,11 @@ func (f figure) statistic(a attempts, blocks int, within record.Targets) resampl
 		return samples.Quantile(f.Percent)
 	}
 	return samples.Ratio()
+}
+
+// isBetweenTokens reports whether replies that are held back hide the figure.
+func (f figure) isBetweenTokens() bool {
+	return strings.HasPrefix(f.name, "itl_") || strings.HasPrefix(f.name, "max_gap_")
 }
 
 // of is the figure of a as it happened. It is not for goodput.

@@ -12,6 +12,7 @@ import (
 	"github.com/spillway-llm/spillway/internal/units"
 	"github.com/spillway-llm/spillway/model/record"
 	"github.com/spillway-llm/spillway/model/slo"
+	"github.com/spillway-llm/spillway/reports/internal/text"
 	"github.com/spillway-llm/spillway/scenarios"
 )
 
@@ -28,11 +29,20 @@ type Options struct {
 	// Sets are KEY=VALUE overrides of slo.… and streams.NAME.slo.….
 	Sets     []string
 	Baseline *record.Run
+	// Baselines are pooled, with Baseline if there is one. They count in order of their Start, and else as given.
+	Baselines []*record.Run
 	// Tolerance is how much slower than the baseline's the server may be, as a
 	// share. Zero allows for sampling noise alone.
 	Tolerance float64
 	// AllowDifferent compares runs of different workloads, with a warning.
 	AllowDifferent bool
+}
+
+func (o Options) baselines() []*record.Run {
+	if o.Baseline == nil {
+		return o.Baselines
+	}
+	return append([]*record.Run{o.Baseline}, o.Baselines...)
 }
 
 // Result is a gate's verdict.
@@ -64,7 +74,7 @@ type Check struct {
 	// Message gives the finding in a sentence, and what is needed if data is lacking.
 	Message string `json:"message"`
 
-	Unit     string   `json:"unit,omitempty"` // s, share or tokens_per_s
+	Unit     string   `json:"unit,omitempty"` // s, share, tokens or tokens_per_s
 	Value    *float64 `json:"value,omitempty"`
 	Baseline *float64 `json:"baseline,omitempty"`
 	// Limit is the worst Value that passes. Against a baseline it includes the noise.
@@ -77,6 +87,7 @@ type Check struct {
 const (
 	unitSeconds = string(slo.Seconds)
 	unitShare   = string(slo.Share)
+	unitTokens  = "tokens"
 	unitRate    = "tokens_per_s"
 )
 
@@ -108,6 +119,8 @@ func (c *Check) Format(figure *float64) string {
 		return units.Duration(time.Duration(math.Round(min(*figure, longest) * float64(time.Second))))
 	case c.Unit == unitShare:
 		return units.Share(*figure)
+	case c.Unit == unitTokens:
+		return text.Figure(*figure) + " tokens"
 	}
 	return units.Count(int64(math.Round(*figure))) + " tok/s"
 }
@@ -130,7 +143,12 @@ func (r *Result) Failures() []Check {
 
 func (r *Result) add(c Check) { r.Checks = append(r.Checks, c) }
 
-func (r *Result) warn(w record.Warning) { r.Warnings = append(r.Warnings, w) }
+// warn keeps one of a warning that each of several baselines gives.
+func (r *Result) warn(w record.Warning) {
+	if !slices.Contains(r.Warnings, w) {
+		r.Warnings = append(r.Warnings, w)
+	}
+}
 
 // Evaluate judges run. The same input always gives the same result. An error
 // means that the options are wrong; a run that cannot be judged fails instead.
@@ -147,22 +165,20 @@ func EvaluateContext(ctx context.Context, run *record.Run, o Options) (*Result, 
 	if err != nil {
 		return nil, err
 	}
-	if !slo.Any(s) && o.Baseline == nil {
+	if !slo.Any(s) && len(o.baselines()) == 0 {
 		return nil, ErrNoLimits
 	}
 	r := &Result{Name: run.Name, Kind: run.Kind, Warnings: append([]record.Warning{}, run.Warnings...)}
-	judged := newSubject("run", run)
-	if err := ctx.Err(); err != nil {
+	judged, err := newSubject(ctx, "run", run)
+	if err != nil {
 		return nil, err
 	}
 	r.checkEvidence(judged)
 	if err := r.checkSLO(ctx, s, judged); err != nil {
 		return nil, err
 	}
-	if o.Baseline != nil {
-		if err := r.checkBaseline(ctx, s, judged, o); err != nil {
-			return nil, err
-		}
+	if err := r.checkBaselines(ctx, s, judged, o); err != nil {
+		return nil, err
 	}
 	if err := ctx.Err(); err != nil {
 		return nil, err

@@ -204,7 +204,7 @@ func TestQuantilesAreThoseOfTheSummary(t *testing.T) {
 	want := run.Summary(record.Targets{}).TTFT
 	for percent, want := range map[int]float64{50: want.P50, 90: want.P90, 95: want.P95, 99: want.P99} {
 		f := figureNamed(fmt.Sprint("ttft_p", percent))
-		got := f.statistic(attemptsOf(run), usualBlocks, record.Targets{}).Observed()
+		got := f.statistic(attemptsOf(t, run), usualBlocks, record.Targets{}).Observed()
 		if math.Abs(got-want) > 1e-12 {
 			t.Errorf("p%d is %v, and the summary has %v", percent, got, want)
 		}
@@ -218,4 +218,13 @@ func BenchmarkEvaluateMillion(b *testing.B) {
 			b.Fatal(err)
 		}
 	}
+}
+
+func attemptsOf(t *testing.T, run *record.Run) attempts {
+	t.Helper()
+	s, err := newSubject(t.Context(), "run", run)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return s.all
 }

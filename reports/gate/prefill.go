@@ -48,7 +48,7 @@ func (r *Result) comparePrefill(ctx context.Context, run, base subject, a allowa
 	}
 	tolerated := found.before / (1 + a.tolerance + found.jitter)
 	return []comparison{{
-		Check: Check{Group: Baseline, Name: "prefill_rate", Unit: unitRate, Value: &found.now, Baseline: &found.before},
+		Check: Check{Group: Baseline, Name: prefillRate, Unit: unitRate, Value: &found.now, Baseline: &found.before},
 		label: "the prefill rate", floor: true,
 		limits: func(risk float64) (float64, float64) { return tolerated, tolerated * math.Exp(-found.margin(risk)) },
 	}}
@@ -79,7 +79,7 @@ func busyRates(ctx context.Context, run, base attempts) (rates, error) {
 	if err := ctx.Err(); err != nil {
 		return rates{}, err
 	}
-	blocks := min(usualBlocks, min(len(run), len(base))/shortestBlock)
+	blocks := min(usualBlocks, min(run.len(), base.len())/shortestBlock)
 	now, _ := busyRate(run, blocks)
 	if err := ctx.Err(); err != nil {
 		return rates{}, err
@@ -98,61 +98,67 @@ func busyRates(ctx context.Context, run, base attempts) (rates, error) {
 // It goes through the passes in order. Each took the time since the last one ended or, if the server fell idle, since
 // the next attempt came. It also returns the share of the busy time that timing errors could be.
 func busyRate(ok attempts, blocks int) (rate resample.Statistic, jitter float64) {
-	ok = slices.Clone(ok)
-	slices.SortStableFunc(ok, func(a, b *record.Request) int { return cmp.Compare(firstToken(a), firstToken(b)) })
-	waitingSince := earliestSends(ok)
-
-	seconds := make([]float64, 0, len(ok)) // each attempt's part of the busy time
+	waits := waitsOf(ok)
+	seconds := make([]float64, 0, len(waits)) // each attempt's part of the busy time
 	var lastEnd, busy, unsure time.Duration
-	for len(seconds) < len(ok) {
-		next := len(seconds)
-		pass, tokens := firstPass(ok[next:])
-		if wasIdle := waitingSince[next] >= lastEnd; wasIdle {
+	for len(seconds) < len(waits) {
+		pass, tokens := firstPass(waits[len(seconds):])
+		if wasIdle := pass[0].since >= lastEnd; wasIdle {
 			unsure += samePass
 		}
-		end := firstToken(pass[len(pass)-1])
-		spent := end - max(lastEnd, waitingSince[next])
+		end := pass[len(pass)-1].until
+		spent := end - max(lastEnd, pass[0].since)
 		// A pass's time is shared among its attempts, so that a block's edge may fall inside it.
-		for _, r := range pass {
-			seconds = append(seconds, spent.Seconds()*computedTokens(r)/tokens)
+		for _, w := range pass {
+			seconds = append(seconds, spent.Seconds()*w.tokens/tokens)
 		}
 		lastEnd = end
 		busy += spent
 	}
-	at := func(i int) (part, whole float64) { return computedTokens(ok[i]), seconds[i] }
-	return resample.Samples{N: len(ok), Blocks: blocks, At: at}.Ratio(), unsure.Seconds() / busy.Seconds()
+	at := func(i int) (part, whole float64) { return waits[i].tokens, seconds[i] }
+	return resample.Samples{N: len(waits), Blocks: blocks, At: at}.Ratio(), unsure.Seconds() / busy.Seconds()
 }
 
-// earliestSends returns, for each attempt, when the first of it and those after it was sent.
-func earliestSends(a attempts) []time.Duration {
-	earliest := make([]time.Duration, len(a))
-	soFar := time.Duration(math.MaxInt64)
-	for i, r := range slices.Backward(a) {
-		soFar = min(soFar, r.Sent)
-		earliest[i] = soFar
+// wait ends with an attempt's first token. It runs since the first was sent of that attempt and those served after it.
+type wait struct {
+	since, until time.Duration
+	tokens       float64
+}
+
+// waitsOf returns them in the order in which they ended.
+func waitsOf(ok attempts) []wait {
+	waits := make([]wait, 0, ok.len())
+	for _, r := range ok.each {
+		waits = append(waits, wait{r.Sent, firstToken(r), computedTokens(r)})
 	}
-	return earliest
+	slices.SortFunc(waits, func(a, b wait) int {
+		return cmp.Or(cmp.Compare(a.until, b.until), cmp.Compare(a.since, b.since))
+	})
+	for i := len(waits) - 1; i > 0; i-- {
+		waits[i-1].since = min(waits[i-1].since, waits[i].since)
+	}
+	return waits
 }
 
-// firstPass returns the leading attempts whose first tokens came together, and the tokens computed for them.
-func firstPass(a attempts) (pass attempts, tokens float64) {
-	for i, r := range a {
-		if firstToken(r)-firstToken(a[0]) > samePass {
-			return a[:i], tokens
+// firstPass returns the leading waits that ended together, and the tokens computed for them.
+func firstPass(waits []wait) (pass []wait, tokens float64) {
+	for i, w := range waits {
+		if w.until-waits[0].until > samePass {
+			return waits[:i], tokens
 		}
-		tokens += computedTokens(r)
+		tokens += w.tokens
 	}
-	return a, tokens
+	return waits, tokens
 }
 
 // fittedRates fits the engine to each run. That is slower and less sure than busyRate, but counts the work spent on
 // clients that gave up. The two fits' errors are independent, so they add in squares, and are taken to be normal.
 func fittedRates(ctx context.Context, run, baseline *record.Run) (rates, error) {
-	now, runSpread, err := model.PrefillRateContext(ctx, run)
+	now, runSpread, err := fittedRate(ctx, run)
 	if err != nil {
 		return rates{}, err
 	}
-	before, baseSpread, err := model.PrefillRateContext(ctx, baseline)
+	before, baseSpread, err := fittedRate(ctx, baseline)
 	if err != nil {
 		return rates{}, err
 	}
@@ -162,4 +168,11 @@ func fittedRates(ctx context.Context, run, baseline *record.Run) (rates, error) 
 	}
 	margin := func(risk float64) float64 { return distuv.UnitNormal.Quantile(1-risk) * spread }
 	return rates{now: now, before: before, margin: margin}, nil
+}
+
+func fittedRate(ctx context.Context, run *record.Run) (tokensPerS, spread float64, err error) {
+	if run, err = run.Unpacked(ctx); err != nil {
+		return 0, 0, err
+	}
+	return model.PrefillRateContext(ctx, run)
 }

@@ -13,7 +13,7 @@ import (
 func (a attempts) withPeriods() iter.Seq2[*record.Request, bool] {
 	return func(yield func(*record.Request, bool) bool) {
 		var busyUntil time.Duration
-		for _, r := range a {
+		for _, r := range a.each {
 			if !yield(r, r.Sent >= busyUntil) {
 				return
 			}
@@ -37,7 +37,7 @@ func meanBusyPeriod(a attempts) float64 {
 		}
 		size++
 	}
-	return (squares + size*size) / float64(len(a))
+	return (squares + size*size) / float64(a.len())
 }
 
 // queueing describes how much a run's attempts waited for each other.
@@ -66,8 +66,8 @@ const (
 // waits, and above the TTFT/service of a single queue with random arrivals and service.
 func queueingOf(a attempts) queueing {
 	var origin time.Duration
-	var slip, ttft, tokens float64 // sums over ok attempts
-	var perToken []float64         // the TTFT of each, over its tokens
+	var slip, ttft, tokens float64          // sums over ok attempts
+	perToken := make([]float64, 0, a.len()) // the TTFT of each, over its tokens
 	for r, opens := range a.withPeriods() {
 		if opens || !isOK(r) {
 			origin = r.Sent
@@ -89,6 +89,6 @@ func queueingOf(a attempts) queueing {
 	mostGain := 2*ttft/service - 1
 	return queueing{
 		gain:      max(min(slip/ttft, mostGain), 1),
-		saturated: ttft > saturatedStretch*service || 100*served < saturatedServedPercent*len(a),
+		saturated: ttft > saturatedStretch*service || 100*served < saturatedServedPercent*a.len(),
 	}
 }

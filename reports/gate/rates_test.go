@@ -19,6 +19,7 @@ import (
 var (
 	trials    = flag.Int("trials", 25, "comparisons in each cell of TestErrorRates")
 	requests  = flag.Int("requests", 1000, "requests in each of its runs")
+	pooled    = flag.Int("baselines", 3, "baselines in each gate of TestPooledErrorRates")
 	firstSeed = flag.Uint64("seed", 0, "chooses its trials")
 	runDrift  = flag.String("drift", "1%", "standard deviation of its server's speed between runs")
 )
@@ -107,6 +108,16 @@ func (c cell) String() string {
 	return loads[c.load].name + []string{", same seed", ", other seed"}[c.otherSeed]
 }
 
+func (c cell) scenario(t *testing.T) *scenarios.Scenario {
+	t.Helper()
+	return scenario(t, fmt.Sprintf("streams: [{arrivals: {%s: %d}, output_tokens: 32, "+
+		"prompt_tokens: {dist: lognormal, median: 1000, p99: 4000}}]", loads[c.load].arrivals, *requests))
+}
+
+func (c cell) seedOf(trial int) uint64 {
+	return *firstSeed<<40 + uint64(c.load)<<32 + uint64(trial)<<4 + c.otherSeed<<3
+}
+
 // failures counts the gates that failed, and the checks that failed them.
 type failures struct {
 	gates int
@@ -126,11 +137,9 @@ func (f *failures) add(r *Result) {
 func (c cell) gate(t *testing.T, trials int, slowdowns []float64, sets ...string) []failures {
 	t.Helper()
 	load := loads[c.load]
-	s := scenario(t, fmt.Sprintf("streams: [{arrivals: {%s: %d}, output_tokens: 32, "+
-		"prompt_tokens: {dist: lognormal, median: 1000, p99: 4000}}]", load.arrivals, *requests))
+	s, seedOf := c.scenario(t), c.seedOf
 	sets = append(sets, "max_queued_requests="+load.limit)
 	usual := server(t, 1, sets...)
-	seedOf := func(trial int) uint64 { return *firstSeed<<40 + uint64(c.load)<<32 + uint64(trial)<<4 + c.otherSeed<<3 }
 	baselines := make([]*record.Run, trials)
 	parallel.For(trials, func(i int) { baselines[i] = measure(t, s, usual, seedOf(i), seedOf(i)) })
 

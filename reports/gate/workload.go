@@ -24,10 +24,11 @@ func (r *Result) checkWorkload(run, base subject, allowDifferent bool) bool {
 		difference = scenarioDifference(run.Scenario, base.Scenario)
 	}
 
-	c := Check{Group: Evidence, Name: "same_workload", Passed: difference == "" || allowDifferent}
+	name := strings.Replace(base.checkName(), "baseline", "same_workload", 1)
+	c := Check{Group: Evidence, Name: name, Passed: difference == "" || allowDifferent}
 	switch {
 	case !c.Passed:
-		c.Message = "the baseline is of a different scenario (" + difference + "): " +
+		c.Message = "the " + base.role + " is of a different scenario (" + difference + "): " +
 			"record it again with this one, or pass --allow-different"
 	case difference != "":
 		c.Message = "different workloads are compared, as asked"
@@ -144,8 +145,8 @@ func (p pair) lengthDifference(what string, length sample) string {
 // rateDifference takes the arrivals to be random. A rate from n of them then has a relative variance of 1/n.
 func (p pair) rateDifference() string {
 	// The spans of two bursts may differ by any factor and mean nothing, so none counts as under a second.
-	rate := func(a attempts) float64 { return float64(len(a)) / max(a.span(), 1) }
-	noise := rateDeviations * math.Sqrt(1/float64(len(p.run))+1/float64(len(p.base)))
+	rate := func(a attempts) float64 { return float64(a.len()) / max(a.span(), 1) }
+	noise := rateDeviations * math.Sqrt(1/float64(p.run.len())+1/float64(p.base.len()))
 	if areAlike(rate(p.run), rate(p.base), noise) {
 		return ""
 	}

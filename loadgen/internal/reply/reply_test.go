@@ -143,6 +143,27 @@ var streams = map[string][]streamCase{
 		{"output that looks like an error", ok, 1,
 			data(`{"error":null,"choices":[{"text":"{\"error\":\"queue is full\"}"}]}`) + doneEvent},
 	},
+	"responses": {
+		{"reasoning, then a call", ok, 3, data(`{"type":"response.reasoning_text.delta","delta":"a"}`) +
+			data(`{"type":"response.output_item.added","output_index":1,"item":{"type":"function_call"}}`) +
+			data(`{"type":"response.function_call_arguments.delta","output_index":1,"delta":"{}"}`) +
+			data(`{"type":"response.incomplete","response":{"status":"incomplete","error":null}}`)},
+		{"cut", badStream, 1, data(`{"type":"response.output_text.delta","delta":"a"}`)},
+		{"failed", "failed 200 server_error", 0,
+			data(`{"type":"response.failed","response":{"status":"failed","error":{"code":"server_error","message":"x"}}}`)},
+		{"error event", "rejected 429 shed", 0, data(`{"type":"error","code":"rate_limit_exceeded","message":"x"}`)},
+	},
+	"anthropic": {
+		{"thinking, then a call", ok, 3, data(`{"type":"ping"}`) +
+			data(`{"type":"content_block_delta","index":0,"delta":{"type":"thinking_delta","thinking":"a"}}`) +
+			data(`{"type":"content_block_delta","index":0,"delta":{"type":"signature_delta","signature":"a"}}`) +
+			data(`{"type":"content_block_start","index":1,"content_block":{"type":"tool_use","input":{}}}`) +
+			data(`{"type":"content_block_delta","index":1,"delta":{"type":"input_json_delta","partial_json":"{}"}}`) +
+			data(`{"type":"message_stop"}`)},
+		{"cut", badStream, 1, data(`{"type":"content_block_delta","delta":{"type":"text_delta","text":"a"}}`)},
+		{"overloaded", "rejected 529 shed", 0,
+			"event: error\n" + data(`{"type":"error","error":{"type":"overloaded_error","message":"Overloaded"}}`)},
+	},
 	"sglang": {
 		{"ids without text", ok, 1,
 			data(`{"text":"","meta_info":{"completion_tokens":1,"finish_reason":{"type":"length"}}}`) + doneEvent},

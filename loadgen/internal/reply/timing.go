@@ -58,11 +58,11 @@ func (s *stream) settleTimes() {
 	if s.Output-max(s.Reasoning, 0) > s.mostPieces() {
 		s.Output = codec.Unreported // it would make the time between tokens look as short as it likes
 	}
-	s.countBlanks()
 	piecesLeaveItOut := s.Pieces <= s.Output-s.Reasoning+looseTokens
 	if s.Reasoning > 0 && !s.reasoned && piecesLeaveItOut {
 		s.Hidden = min(s.Reasoning, s.Output)
 	}
+	s.countBlanks()
 	now := time.Now()
 	if s.Pieces == 0 && s.Hidden > 0 { // all of it was hidden, so its end is the first that was seen
 		s.Pieces, s.FirstToken = 1, now
@@ -77,7 +77,7 @@ func (s *stream) settleTimes() {
 
 // countBlanks takes the latest blanks for tokens, if they explain those that the server counted and did not show.
 func (s *stream) countBlanks() {
-	missing, blanks := s.Output-s.Pieces, s.blanks
+	missing, blanks := s.Output-s.Hidden-s.Pieces, s.blanks
 	allThereWas := s.Pieces == 0 && missing > 0 && 2*len(blanks) >= missing
 	justAsMany := missing > looseTokens && max(missing-len(blanks), len(blanks)-missing) <= looseTokens
 	if !allThereWas && !justAsMany {

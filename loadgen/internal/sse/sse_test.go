@@ -57,3 +57,31 @@ func FuzzFramingIgnoresHowReadsAreCut(f *testing.F) {
 		}
 	})
 }
+
+func TestAllStreamsShareOneBound(t *testing.T) {
+	var open []*account
+	var err error
+	for len(open) < 300 && err == nil {
+		open = append(open, new(account))
+		_, err = open[len(open)-1].grow(nil, maxEventBytes)
+	}
+	if !errors.Is(err, ErrNoRoom) || len(open) != maxSharedBytes/maxEventBytes+1 {
+		t.Errorf("%v after %d streams", err, len(open))
+	}
+	starved := NewReader(strings.NewReader("data: " + strings.Repeat("a", 1<<20)))
+	if _, err := starved.Next(); !errors.Is(err, ErrNoRoom) {
+		t.Errorf("a long line: %v", err)
+	}
+	starved.Release()
+	ordinary := NewReader(strings.NewReader("data: a\n\n"))
+	if _, err := ordinary.Next(); err != nil {
+		t.Errorf("a short line: %v", err)
+	}
+	ordinary.Release()
+	for _, a := range open {
+		a.close()
+	}
+	if left := sharedBytes.Load(); left != 0 {
+		t.Errorf("%d bytes were not given back", left)
+	}
+}

@@ -30,6 +30,7 @@ type PredictOptions struct {
 	// or fewer for a large scenario.
 	Replications int
 	Keep         bool // fill in Prediction.Run
+	Packed       bool // with Keep, put its attempts in Run.Packed
 }
 
 // Prediction summarises the draw that `run` would send, with intervals.
@@ -46,11 +47,11 @@ func Predict(ctx context.Context, s *scenarios.Scenario, d *deploy.Deployment, o
 		return nil, fmt.Errorf("%d replications: choose from 1 to %d", o.Replications, maxReplications)
 	}
 	var seen attemptsSeen
-	var requests []record.Request
+	var requests record.Packed
 	own := Trial{Seed: s.Seed, Record: func(r *record.Request) {
 		seen.add(r)
 		if o.Keep {
-			requests = append(requests, *r)
+			requests.Put(r.Seq, r)
 		}
 	}}
 	main, others, err := drawAll(ctx, s, d, own, o.Replications)
@@ -71,9 +72,12 @@ func Predict(ctx context.Context, s *scenarios.Scenario, d *deploy.Deployment, o
 				"raise --replications", p.Interval.Replications, fewestReplications))
 	}
 	if o.Keep {
-		p.Run = predictedRun(s, d, requests, doubts)
+		p.Run = predictedRun(s, d, &requests, doubts)
 	}
-	return p, nil
+	if o.Keep && !o.Packed {
+		p.Run, err = p.Run.Unpacked(ctx)
+	}
+	return p, err
 }
 
 // drawAll simulates the scenario's own draw, and the replications on uncertain servers.
@@ -107,16 +111,10 @@ func drawAll(
 }
 
 func predictedRun(
-	s *scenarios.Scenario, d *deploy.Deployment, requests []record.Request, warnings []record.Warning,
+	s *scenarios.Scenario, d *deploy.Deployment, requests *record.Packed, warnings []record.Warning,
 ) *record.Run {
-	// Each attempt has ended once, so swapping each to its place sorts them in linear time.
-	for i := range requests {
-		for seq := requests[i].Seq; seq != i; seq = requests[i].Seq {
-			requests[i], requests[seq] = requests[seq], requests[i]
-		}
-	}
 	deployment, _ := d.MarshalJSON()
-	return &record.Run{Requests: requests, Meta: record.Meta{
+	return &record.Run{Packed: requests, Meta: record.Meta{
 		Kind: record.Predicted, Name: s.Name, Complete: true, Seed: s.Seed, Fingerprint: s.Fingerprint(),
 		Start:    time.Unix(0, 0).UTC(), // fixed, so that the same seed gives the same bytes
 		Scenario: config.JSON(s), Deployment: deployment, Warnings: warnings,

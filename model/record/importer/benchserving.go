@@ -3,7 +3,6 @@ package importer
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/spillway-llm/spillway/internal/units"
@@ -137,20 +136,20 @@ func (l *benchLists) request(i int) record.Request {
 // inferSendTimes replays the benchmark's own rule on its latencies, and keeps
 // the result only if that ends when the benchmark says it did.
 func (b *benchmark) inferSendTimes(duration time.Duration) bool {
-	if len(b.Requests) == 0 {
+	if b.Len() == 0 {
 		return false
 	}
-	someWaited := b.Concurrency > 0 && b.Concurrency < len(b.Requests)
-	sent := make([]time.Duration, len(b.Requests))
+	someWaited := b.Concurrency > 0 && b.Concurrency < b.Len()
+	sent := make([]time.Duration, b.Len())
 	if someWaited {
-		sent = closedLoopTimes(b.Requests, b.Concurrency)
+		sent = b.closedLoopTimes(b.Concurrency)
 	}
 	var end time.Duration
-	for i := range b.Requests {
-		end = max(end, sent[i]+b.Requests[i].E2E)
+	for i, r := range b.All() {
+		end = max(end, sent[i]+r.E2E)
 	}
 
-	checkable := duration > 0 && !slices.ContainsFunc(b.Requests, lacksEnd)
+	checkable := duration > 0 && !b.has(lacksEnd)
 	slack := max(time.Duration(durationSlack*float64(duration)), leastSlack)
 	if checkable && (end-duration).Abs() > slack {
 		b.warn(warn.DurationDiffers.Newf("by its latencies the benchmark would have taken %s, but it says %s",
@@ -160,8 +159,6 @@ func (b *benchmark) inferSendTimes(duration time.Duration) bool {
 	if someWaited && !checkable {
 		return false
 	}
-	for i := range b.Requests {
-		b.Requests[i].Scheduled, b.Requests[i].Sent = sent[i], sent[i]
-	}
+	b.edit(func(i int, r *record.Request) { r.Scheduled, r.Sent = sent[i], sent[i] })
 	return true
 }

@@ -10,7 +10,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/spillway-llm/spillway/internal/ctxsort"
 	"github.com/spillway-llm/spillway/internal/table"
 	"github.com/spillway-llm/spillway/internal/units"
 	"github.com/spillway-llm/spillway/internal/warn"
@@ -46,35 +45,32 @@ func (b *benchmark) finish(ctx context.Context, opts Options) error {
 
 // startAtZero numbers the requests in order of sending, and counts their times from the first.
 func (b *benchmark) startAtZero(ctx context.Context) error {
-	bySending := func(x, y record.Request) int { return cmp.Compare(x.Sent, y.Sent) }
-	if err := ctxsort.Stable(ctx, b.Requests, bySending); err != nil {
+	if err := b.Packed.Sort(ctx, func(r *record.Request) int64 { return int64(r.Sent) }); err != nil {
 		return err
 	}
-	origin := b.Requests[0].Sent
-	for i := range b.Requests {
-		origin = min(origin, b.Requests[i].Scheduled)
+	origin := b.request(0).Sent
+	for _, r := range b.All() {
+		origin = min(origin, r.Scheduled)
 	}
-	if span := b.Requests[len(b.Requests)-1].Sent - origin; span < 0 || span > table.MaxSpan {
+	if span := b.request(b.Len()-1).Sent - origin; span < 0 || span > table.MaxSpan {
 		return errors.New("the send times span more than 5 years; some are missing, or on another clock")
 	}
 	if b.epoch {
 		b.Start = time.Unix(0, int64(origin)).UTC()
 	}
-	for i := range b.Requests {
-		r := &b.Requests[i]
+	b.edit(func(i int, r *record.Request) {
 		r.Seq, r.Final = i, true
 		r.Scheduled = min(r.Scheduled, r.Sent) - origin
 		r.Sent -= origin
 		r.Dispatched = r.Sent
-	}
+	})
 	return nil
 }
 
 // checkReplies fails the replies with no tokens, which load testers let pass.
 func (b *benchmark) checkReplies() error {
 	var whole, empty, endless int
-	for i := range b.Requests {
-		r := &b.Requests[i]
+	b.edit(func(_ int, r *record.Request) {
 		switch {
 		case r.Outcome != record.OK:
 		case r.TTFT <= 0 || r.OutputTokens == 0:
@@ -86,7 +82,7 @@ func (b *benchmark) checkReplies() error {
 		default:
 			whole++
 		}
-	}
+	})
 	if empty > 0 && whole+endless == 0 {
 		return errors.New("no successful request has a first token; TTFT needs a benchmark that streams its replies")
 	}
@@ -103,24 +99,22 @@ func (b *benchmark) checkReplies() error {
 
 // fillPromptLengths makes up for what load testers leave out when a request fails.
 func (b *benchmark) fillPromptLengths() error {
-	var known []int
-	for i := range b.Requests {
-		if tokens := b.Requests[i].PromptTokens; tokens > 0 {
-			known = append(known, tokens)
+	known := make([]int32, 0, b.Len())
+	for _, r := range b.All() {
+		if r.PromptTokens > 0 {
+			known = append(known, int32(r.PromptTokens))
 		}
 	}
 	if len(known) == 0 {
 		return errors.New("no request has a prompt length; run the benchmark with token counts on")
 	}
-	unknown := len(b.Requests) - len(known)
+	unknown := b.Len() - len(known)
 	if unknown == 0 {
 		return nil
 	}
 	slices.Sort(known)
-	median := known[len(known)/2]
-	for i := range b.Requests {
-		b.Requests[i].PromptTokens = cmp.Or(b.Requests[i].PromptTokens, median)
-	}
+	median := int(known[len(known)/2])
+	b.edit(func(_ int, r *record.Request) { r.PromptTokens = cmp.Or(r.PromptTokens, median) })
 	b.warn(warn.LengthsAssumed.Newf("%d requests have no prompt length, and were given the median, %d tokens",
 		unknown, median))
 	return nil
@@ -129,8 +123,8 @@ func (b *benchmark) fillPromptLengths() error {
 // sharePrefix starts every prompt with one segment of so many tokens, or else of as many as the file says.
 func (b *benchmark) sharePrefix(ctx context.Context, tokens int) error {
 	shortest := math.MaxInt
-	for i := range b.Requests {
-		shortest = min(shortest, b.Requests[i].PromptTokens)
+	for _, r := range b.All() {
+		shortest = min(shortest, r.PromptTokens)
 	}
 	if tokens > shortest {
 		return fmt.Errorf("the shared prefix of %d tokens is longer than the shortest prompt, %d tokens; "+
@@ -145,13 +139,12 @@ func (b *benchmark) sharePrefix(ctx context.Context, tokens int) error {
 		return nil
 	}
 	prefix := record.Segment{ID: segmentID(tokens), Tokens: tokens}
-	for i := 0; i < len(b.Requests) && ctx.Err() == nil; i++ {
-		r := &b.Requests[i]
+	b.edit(func(_ int, r *record.Request) {
 		r.Prompt = []record.Segment{prefix}
-		if own := r.PromptTokens - tokens; own > 0 {
+		if own := r.PromptTokens - tokens; own > 0 && ctx.Err() == nil {
 			r.Prompt = append(r.Prompt, ownSegment(r, own))
 		}
-	}
+	})
 	return ctx.Err()
 }
 
@@ -163,7 +156,7 @@ func segmentID(parts ...any) uint64 {
 
 // checkLoop holds the send times against the concurrency, which the user may have given.
 func (b *benchmark) checkLoop(given int) {
-	l := loopOf(b.Requests)
+	l := b.loop()
 	if b.Concurrency == 0 && l.closed {
 		b.warn(warn.LooksClosedLoop.Newf("this looks like a closed loop with concurrency %d, since requests start "+
 			"as others end; if it was, import it with --concurrency %[1]d, so that predictions let send times "+
@@ -173,7 +166,7 @@ func (b *benchmark) checkLoop(given int) {
 	case l.closed && l.gaps:
 		b.warn(warn.LoopHasGaps.Newf("the requests begin as a closed loop, but later ones leave clients idle; if " +
 			"rows were dropped, the duration and throughput are wrong, and the server had more load than is shown"))
-	case given > 0 && l.peak > 0 && l.peak != min(given, len(b.Requests)):
+	case given > 0 && l.peak > 0 && l.peak != min(given, b.Len()):
 		b.warn(warn.ConcurrencyDiffers.Newf(
 			"the concurrency is given as %d, but up to %d requests were in flight; check it", given, l.peak))
 	}
@@ -181,8 +174,8 @@ func (b *benchmark) checkLoop(given int) {
 
 func (b *benchmark) checkLateness() {
 	var latest time.Duration
-	for i := range b.Requests {
-		latest = max(latest, b.Requests[i].Sent-b.Requests[i].Scheduled)
+	for _, r := range b.All() {
+		latest = max(latest, r.Sent-r.Scheduled)
 	}
 	if latest > lateEnough {
 		b.warn(warn.SentLate.Newf("the load tester sent requests up to %s late, so the server got less than the "+

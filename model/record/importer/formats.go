@@ -140,6 +140,6 @@ func (s *source) add(b *benchmark, r record.Request) {
 	if r.Outcome == record.OK && r.E2E > 0 {
 		r.E2E = max(r.E2E, r.TTFT) // tools take the two from separate clock readings
 	}
-	b.Requests = append(b.Requests, r)
+	b.add(&r)
 	s.requests++
 }

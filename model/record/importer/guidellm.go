@@ -52,7 +52,7 @@ func readGuideLevel(s *source, level, data value) {
 			listed++
 		}
 	}
-	b.label, b.Concurrency = guideStrategy(strategy, len(b.Requests))
+	b.label, b.Concurrency = guideStrategy(strategy, b.Len())
 
 	if total := level.get("metrics.request_totals.total", "request_totals.total").count(); total > listed {
 		b.Complete, b.Stopped = false, fmt.Sprintf("GuideLLM kept only %d of its %d requests", listed, total)

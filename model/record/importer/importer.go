@@ -35,6 +35,8 @@ type Options struct {
 	Concurrency int
 	// SharedPrefixTokens is the length of a prefix that all prompts had in common.
 	SharedPrefixTokens int
+	// Packed puts the attempts in the run's Packed, which suits a long file.
+	Packed bool
 }
 
 // benchmark is one load level of a file. Its times are still on the file's clock.
@@ -48,7 +50,33 @@ type benchmark struct {
 }
 
 func newBenchmark(source string) *benchmark {
-	return &benchmark{Run: record.Run{Meta: record.Meta{Source: source, Complete: true}}}
+	return &benchmark{Run: record.Run{Meta: record.Meta{Source: source, Complete: true}, Packed: new(record.Packed)}}
+}
+
+func (b *benchmark) add(r *record.Request) { b.Packed.Put(b.Len(), r) }
+
+// edit lets change alter each request.
+func (b *benchmark) edit(change func(i int, r *record.Request)) {
+	var r record.Request
+	for i := range b.Len() {
+		change(i, b.Packed.At(i, &r))
+		b.Packed.Put(i, &r)
+	}
+}
+
+// request returns a copy of one.
+func (b *benchmark) request(i int) (r record.Request) {
+	b.Packed.At(i, &r)
+	return r
+}
+
+func (b *benchmark) has(such func(*record.Request) bool) bool {
+	for _, r := range b.All() {
+		if such(r) {
+			return true
+		}
+	}
+	return false
 }
 
 // warn keeps the first warning of each kind.
@@ -85,7 +113,10 @@ func ReadContext(ctx context.Context, path string, opts Options) (*record.Run, e
 	name := strings.TrimSuffix(filepath.Base(path), ".gz")
 	name = strings.TrimSuffix(name, filepath.Ext(name))
 	b.Name = strings.TrimSpace(name + " " + b.Name)
-	return &b.Run, nil
+	if opts.Packed {
+		return &b.Run, nil
+	}
+	return b.Unpacked(ctx)
 }
 
 func readFile(ctx context.Context, path string) (all []*benchmark, _ error) {
@@ -111,7 +142,7 @@ func choose(all []*benchmark, choice string) (*benchmark, error) {
 	last := -1
 	joinable := true
 	for i, b := range all {
-		if len(b.Requests) > 0 {
+		if b.Len() > 0 {
 			last = i
 		}
 		joinable = joinable && b.epoch && b.Complete
@@ -139,7 +170,7 @@ func pick(all []*benchmark, choice string) (*benchmark, error) {
 	if err != nil {
 		i = slices.IndexFunc(all, func(b *benchmark) bool { return strings.EqualFold(b.name(), choice) })
 	}
-	if i < 0 || i >= len(all) || len(all[i].Requests) == 0 {
+	if i < 0 || i >= len(all) || all[i].Len() == 0 {
 		return nil, fmt.Errorf("there is no benchmark %.40q with requests; the file has %s", choice, contents(all))
 	}
 	all[i].Name = all[i].name()
@@ -149,7 +180,7 @@ func pick(all []*benchmark, choice string) (*benchmark, error) {
 func contents(all []*benchmark) string {
 	var items []string
 	for i, b := range all[:min(len(all), maxListed)] {
-		items = append(items, fmt.Sprintf("%d = %s (%d requests)", i, b.name(), len(b.Requests)))
+		items = append(items, fmt.Sprintf("%d = %s (%d requests)", i, b.name(), b.Len()))
 	}
 	return strings.Join(items, ", ")
 }
@@ -160,10 +191,10 @@ func join(all []*benchmark) *benchmark {
 	whole.Server, whole.prefixTokens, whole.epoch = all[0].Server, all[0].prefixTokens, true
 	for i, b := range all {
 		stream := fmt.Sprintf("%d-%s", i, b.name())
-		for _, r := range b.Requests {
+		b.edit(func(_ int, r *record.Request) {
 			r.Stream = stream
-			whole.Requests = append(whole.Requests, r)
-		}
+			whole.add(r)
+		})
 		for _, w := range b.Warnings {
 			w.Message = stream + ": " + w.Message
 			whole.warn(w)

@@ -16,7 +16,7 @@ var llmPerf = format{
 
 func readLLMPerf(s *source, root value) {
 	b := s.only("llmperf")
-	if len(b.Requests) == 0 {
+	if b.Len() == 0 {
 		b.warn(warn.NoSendTimes.Newf("the file has no send times: its latencies and sizes were imported, " +
 			"but it shows nothing of queueing or throughput, and fit cannot use it; measure with spillway run"))
 	}

@@ -25,33 +25,31 @@ type loop struct {
 }
 
 // lacksEnd reports whether r is a reply whose end was not recorded.
-func lacksEnd(r record.Request) bool { return r.Outcome == record.OK && r.E2E == 0 }
+func lacksEnd(r *record.Request) bool { return r.Outcome == record.OK && r.E2E == 0 }
 
 // wasShed also holds for a rejection inside a 200, which has no times.
-func wasShed(r record.Request) bool { return r.Outcome == record.Rejected || r.E2E == 0 }
+func wasShed(r *record.Request) bool { return r.Outcome == record.Rejected || r.E2E == 0 }
 
-// loopOf looks at requests that are in order of sending.
+// loop looks at requests that are in order of sending.
 //
 // With N clients in a closed loop, request N+k is sent when the k-th to end has
 // ended. So it takes the most in flight for N, and looks at how long each later
 // request was sent after its end.
-func loopOf(requests []record.Request) loop {
-	if slices.ContainsFunc(requests, lacksEnd) {
+func (b *benchmark) loop() loop {
+	if b.has(lacksEnd) {
 		return loop{}
 	}
-	ends, latencies := make([]time.Duration, len(requests)), make([]time.Duration, len(requests))
-	for i := range requests {
-		ends[i], latencies[i] = requests[i].Sent+requests[i].E2E, requests[i].E2E
-	}
+	median := record.NewStats(b.times(func(r *record.Request) time.Duration { return r.E2E })).P50
+	sent := b.times(func(r *record.Request) time.Duration { return r.Sent })
+	ends := b.times(func(r *record.Request) time.Duration { return r.Sent + r.E2E })
 	slices.Sort(ends)
-	median := record.NewStats(latencies).P50
 	within := func(share float64) time.Duration { return time.Duration(share * median * float64(time.Second)) }
 
-	peak := mostInFlight(requests, ends, min(within(roundingWithin), time.Millisecond))
-	later := requests[peak:]
+	peak := mostInFlight(sent, ends, min(within(roundingWithin), time.Millisecond))
+	later := sent[peak:]
 	prompt, leading := 0, 0 // leading counts the instant ones before any that is not
 	for k := range later {
-		idle := later[k].Sent - ends[k]
+		idle := later[k] - ends[k]
 		if idle <= within(promptWithin) {
 			prompt++
 		}
@@ -61,18 +59,26 @@ func loopOf(requests []record.Request) loop {
 	}
 
 	gaps := prompt*100 < len(later)*promptPercent
-	together := requests[peak-1].Sent-requests[0].Sent <= within(togetherWithin)
+	together := sent[peak-1]-sent[0] <= within(togetherWithin)
 	followsEnds := leading >= leastEvidence || prompt >= leastEvidence && !gaps
 	// A server's own cap also admits one as another ends, but it rejects the rest.
-	capped := slices.ContainsFunc(requests, wasShed)
+	capped := b.has(wasShed)
 	return loop{peak: peak, closed: together && followsEnds && !capped, gaps: gaps}
 }
 
+func (b *benchmark) times(of func(*record.Request) time.Duration) []time.Duration {
+	times := make([]time.Duration, b.Len())
+	for i, r := range b.All() {
+		times[i] = of(r)
+	}
+	return times
+}
+
 // mostInFlight takes an end that is within rounding after a send to have come before it.
-func mostInFlight(requests []record.Request, ends []time.Duration, rounding time.Duration) (peak int) {
+func mostInFlight(sent, ends []time.Duration, rounding time.Duration) (peak int) {
 	ended := 0
-	for i := range requests {
-		for ended < i && ends[ended] <= requests[i].Sent+rounding {
+	for i := range sent {
+		for ended < i && ends[ended] <= sent[i]+rounding {
 			ended++
 		}
 		peak = max(peak, i+1-ended)
@@ -82,12 +88,12 @@ func mostInFlight(requests []record.Request, ends []time.Duration, rounding time
 
 // closedLoopTimes returns when so many clients would send the requests, each
 // taking the next as its last one ends.
-func closedLoopTimes(requests []record.Request, clients int) []time.Duration {
+func (b *benchmark) closedLoopTimes(clients int) []time.Duration {
 	free := make([]time.Duration, clients) // when each client is, in rising order
-	sent := make([]time.Duration, len(requests))
-	for i := range requests {
+	sent := make([]time.Duration, b.Len())
+	for i, r := range b.All() {
 		sent[i], free = free[0], free[1:]
-		end := sent[i] + requests[i].E2E
+		end := sent[i] + r.E2E
 		at, _ := slices.BinarySearch(free, end)
 		free = slices.Insert(free, at, end)
 	}

@@ -21,7 +21,7 @@ var llmServingSim = format{
 
 func readLLMServingSim(s *source, root value) {
 	b := s.only("llmservingsim")
-	if len(b.Requests) == 0 {
+	if b.Len() == 0 {
 		b.Server = servingSimServer(filepath.Join(filepath.Dir(s.problems.Path), "meta.json"))
 	}
 	// Its arrival_time is on another clock than the rest, so a request starts when it was queued.

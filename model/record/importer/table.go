@@ -42,7 +42,7 @@ func readTable(text *bufio.Reader, problems *textfile.Problems) []*benchmark {
 		if !t.Blank(t.conversation) {
 			r.Conversation = b.numberOf(t.Text(t.conversation))
 		}
-		b.Requests = append(b.Requests, r)
+		b.add(&r)
 	}
 	return []*benchmark{b}
 }

@@ -1,7 +1,6 @@
 package importer
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/spillway-llm/spillway/model/record"
@@ -24,25 +23,29 @@ func (b *benchmark) numberOf(name string) int {
 // linkTurns makes each turn's prompt extend the one before it, so that a simulated cache
 // can keep or lose the conversation. A conversation goes by its first request.
 func (b *benchmark) linkTurns() {
-	latest := make([]*record.Request, len(b.conversations)+1)
-	for i := range b.Requests {
-		r := &b.Requests[i]
+	latest := make([]int, len(b.conversations)+1) // by name, a request's place from 1
+	b.edit(func(i int, r *record.Request) {
 		named := r.Conversation
 		r.Conversation = i
 		if named == 0 {
-			continue
+			return
 		}
-		last := latest[named]
-		latest[named] = r
-		if last == nil || !follows(r, last) {
-			continue
+		place := latest[named] - 1
+		latest[named] = i + 1
+		if place < 0 {
+			return
+		}
+		last := b.request(place)
+		if !follows(r, &last) {
+			return
 		}
 		if last.Prompt == nil {
-			last.Prompt = []record.Segment{ownSegment(last, last.PromptTokens)}
+			last.Prompt = []record.Segment{ownSegment(&last, last.PromptTokens)}
+			b.Packed.Put(place, &last)
 		}
 		r.Conversation, r.Turn = last.Conversation, last.Turn+1
-		r.Prompt = append(slices.Clip(last.Prompt), ownSegment(r, r.PromptTokens-last.PromptTokens))
-	}
+		r.Prompt = append(last.Prompt, ownSegment(r, r.PromptTokens-last.PromptTokens)) // only r follows last
+	})
 }
 
 // follows reports whether r can be the turn after last. A prompt that is no longer has had

@@ -29,9 +29,31 @@ func (d *document) addOverview(ctx context.Context, runs []run) error {
 	}
 	s := section{Title: "Runs side by side", Before: panels(resultsPanel(runs))}
 	s.addCharts(overlay, plot.Accuracy(plots, metric.TTFTP99), plot.Accuracy(plots, metric.Rejected))
-	d.Verdicts = append(d.Verdicts, comparisonVerdict(runs))
+	v := comparisonVerdict(runs)
+	overTime, changes := trendSection(plots)
+	v.Sentences = append(changes, v.Sentences...)
+	d.Verdicts = append(d.Verdicts, v)
 	d.add(s)
+	d.add(overTime)
 	return nil
+}
+
+var followed = metric.Set{
+	metric.TTFTMean, metric.TTFTP99, metric.ITLMean, metric.E2EMean,
+	metric.Rejected, metric.Abandoned, metric.Failed, metric.HitRate,
+}
+
+// trendSection is empty unless enough of the runs are alike. It also returns a sentence for each change.
+func trendSection(runs []*plot.Run) (s section, changes []string) {
+	history := plot.History(runs)
+	s.Title = "Trend over time"
+	s.Intro = fmt.Sprintf("The %d complete runs of one workload, in the order in which they were made.", len(history))
+	for _, m := range followed {
+		c, found := plot.Trend(history, m)
+		s.addCharts(c)
+		changes = append(changes, found...)
+	}
+	return s, changes
 }
 
 func comparisonVerdict(runs []run) verdict {

@@ -161,7 +161,7 @@ func (r run) section() section {
 		panel{Title: "Latency", Table: metric.Latencies(&r.Summary)},
 		r.predictionPanel(),
 		panel{Title: "By stream", Table: metric.Streams(&r.Summary)},
-		errorsPanel(r.Requests),
+		errorsPanel(r.Run.Run),
 	)
 	return s
 }
@@ -202,11 +202,11 @@ func (r run) predictionPanel() panel {
 }
 
 // errorsPanel lists the most frequent messages of attempts that were not served.
-func errorsPanel(requests []record.Request) panel {
+func errorsPanel(run *record.Run) panel {
 	const shown = 8
 	counts := map[string]int{}
-	for i := range requests {
-		if r := &requests[i]; r.Error != "" && !r.Warmup {
+	for _, r := range run.All() {
+		if r.Error != "" && !r.Warmup {
 			counts[r.Error]++
 		}
 	}

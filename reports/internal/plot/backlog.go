@@ -13,12 +13,12 @@ import (
 // backlog is the queue as the client saw it: attempts that were sent and had no first token yet. It includes those in
 // prefill, so it is a little longer than the server's own count.
 type backlog struct {
-	requests []record.Request
-	// depth steps with every change, against seconds.
+	run *record.Run
+	// depth is its value after each change, against seconds.
 	depth []chart.Point
 	// The rest are indexed like the requests. position is how many left the queue while the attempt waited: in a
 	// burst, the order of sending says little about the order in which the server took them.
-	position []int
+	position []int32
 	// alone says that it was the only one in flight until its first token.
 	alone []bool
 }
@@ -44,9 +44,10 @@ type moment struct {
 }
 
 // moments returns when something happened to each attempt that waited, in order.
-func moments(requests []record.Request, when func(*record.Request) time.Duration) (all []moment) {
-	for i := range requests {
-		if r := &requests[i]; waited(r) > 0 {
+func moments(run *record.Run, when func(*record.Request) time.Duration) []moment {
+	all := make([]moment, 0, run.Len())
+	for i, r := range run.All() {
+		if waited(r) > 0 {
 			all = append(all, moment{when(r), i})
 		}
 	}
@@ -55,23 +56,25 @@ func moments(requests []record.Request, when func(*record.Request) time.Duration
 }
 
 // newBacklog goes through arrivals and departures in order. At one instant, departures come first.
-func newBacklog(requests []record.Request) backlog {
-	arrivals := moments(requests, func(r *record.Request) time.Duration { return r.Sent })
-	departures := moments(requests, func(r *record.Request) time.Duration { return r.Sent + waited(r) })
+func newBacklog(run *record.Run) backlog {
+	arrivals := moments(run, func(r *record.Request) time.Duration { return r.Sent })
+	departures := moments(run, func(r *record.Request) time.Duration { return r.Sent + waited(r) })
 
-	b := backlog{requests: requests, position: make([]int, len(requests)), alone: make([]bool, len(requests))}
+	b := backlog{run: run, position: make([]int32, run.Len()), alone: make([]bool, run.Len())}
+	b.depth = make([]chart.Point, 0, len(arrivals)+len(departures))
+	var scratch record.Request
 	var arrived int
 	var busyUntil time.Duration
 	for left, departure := range departures {
 		for arrived < len(arrivals) && arrivals[arrived].at < departure.at {
 			arrival := arrivals[arrived]
-			b.position[arrival.index] = -left
+			b.position[arrival.index] = -int32(left)
 			b.alone[arrival.index] = arrival.at >= busyUntil
-			busyUntil = max(busyUntil, ended(&requests[arrival.index]))
+			busyUntil = max(busyUntil, ended(run.At(arrival.index, &scratch)))
 			arrived++
 			b.step(arrival.at, arrived-left)
 		}
-		b.position[departure.index] += left
+		b.position[departure.index] += int32(left)
 		if wasJoined := arrivals[arrived-1].index != departure.index; wasJoined {
 			b.alone[departure.index] = false
 		}
@@ -80,17 +83,21 @@ func newBacklog(requests []record.Request) backlog {
 	return b
 }
 
-// step records a change of depth as an upright stroke. Changes at one instant share a stroke.
+// step records a change of depth. Changes at one instant count as one.
 func (b *backlog) step(at time.Duration, waiting int) {
-	before := chart.Point{X: at.Seconds()}
-	n := len(b.depth)
-	if n > 0 {
-		before.Y = b.depth[n-1].Y
+	if n := len(b.depth); n > 0 && b.depth[n-1].X == at.Seconds() {
+		b.depth = b.depth[:n-1]
 	}
-	if n == 0 || b.depth[n-1].X != before.X {
-		b.depth = append(b.depth, before, before)
+	b.depth = append(b.depth, chart.At(at.Seconds(), float64(waiting)))
+}
+
+// strokes draws each change of depth upright.
+func (b *backlog) strokes() (points []chart.Point) {
+	before := 0.0
+	for _, p := range b.depth {
+		points, before = append(points, chart.At(p.X, before), p), p.Y
 	}
-	b.depth[len(b.depth)-1].Y = float64(waiting)
+	return points
 }
 
 // peaks returns the greatest depth in each of n equal stretches of time.

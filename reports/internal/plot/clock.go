@@ -16,11 +16,11 @@ type clock struct {
 }
 
 // newClock takes the largest unit of which the runs span enough for several ticks.
-func newClock(runs ...[]record.Request) clock {
+func newClock(runs ...*record.Run) clock {
 	var end time.Duration
-	for _, requests := range runs {
-		for i := range requests {
-			end = max(end, ended(&requests[i]))
+	for _, run := range runs {
+		for _, r := range run.All() {
+			end = max(end, ended(r))
 		}
 	}
 	c := clock{unit: "s", length: 1}

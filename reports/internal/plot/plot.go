@@ -1,8 +1,9 @@
 // Package plot makes the charts of a report.
 //
 // run.go prepares one run, whose queue backlog.go works out and timeline.go draws. compare.go sets runs and
-// predictions side by side, and prefill.go shows the server's speed. plan.go and sweep.go draw advice and sweeps, and
-// goals.go marks the targets on all of them. A chart may come out empty, and is then to be left out.
+// predictions side by side, trend.go follows them over time, and prefill.go shows the server's speed.
+// plan.go and sweep.go draw advice and sweeps, and goals.go marks the targets on all of them.
+// A chart may come out empty, and is then to be left out.
 package plot
 
 import (

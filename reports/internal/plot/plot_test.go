@@ -15,7 +15,7 @@ import (
 
 func TestBacklogCountsThoseWaiting(t *testing.T) {
 	const s = time.Second
-	b := newBacklog([]record.Request{
+	b := backlogOf([]record.Request{
 		{Sent: 0, TTFT: 4 * s, E2E: 5 * s},
 		{Sent: 1 * s, Outcome: record.Abandoned, E2E: 6 * s},
 		{Sent: 2 * s, Outcome: record.Rejected, E2E: s}, // turned away, so it never waits
@@ -23,7 +23,7 @@ func TestBacklogCountsThoseWaiting(t *testing.T) {
 		{Sent: 9 * s, TTFT: s, E2E: 3 * s},
 		{Sent: 11 * s, TTFT: s, E2E: s}, // the one before is still decoding
 	})
-	if want := []int{0, 2, 0, 0, 0, 0}; !slices.Equal(b.position, want) {
+	if want := []int32{0, 2, 0, 0, 0, 0}; !slices.Equal(b.position, want) {
 		t.Errorf("position = %v, want %v", b.position, want)
 	}
 	for at, want := range []float64{1, 2, 2, 2, 2, 1, 1, 0} {
@@ -40,7 +40,7 @@ func TestBacklogCountsThoseWaiting(t *testing.T) {
 }
 
 func TestPeaksKeepABriefRise(t *testing.T) {
-	b := newBacklog([]record.Request{{TTFT: 8 * time.Second}, {Sent: 2500 * time.Millisecond, TTFT: time.Millisecond}})
+	b := backlogOf([]record.Request{{TTFT: 8 * time.Second}, {Sent: 2500 * time.Millisecond, TTFT: time.Millisecond}})
 	want := []chart.Point{chart.At(1, 1), chart.At(3, 2), chart.At(5, 1), chart.At(7, 1)}
 	if got := b.peaks(4); !slices.Equal(got, want) {
 		t.Errorf("peaks = %v, want %v", got, want)
@@ -75,3 +75,5 @@ func TestHeatMapIsCutThroughTheCheapestPoint(t *testing.T) {
 		t.Errorf("labels %q under %q, want %q at c=2", labels, c.Caption, want)
 	}
 }
+
+func backlogOf(requests []record.Request) backlog { return newBacklog(&record.Run{Requests: requests}) }

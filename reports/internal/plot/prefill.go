@@ -56,8 +56,7 @@ func Prefill(ctx context.Context, runs []*Run, d *model.Deployment) *chart.Chart
 // measuredRates has a point for each uncached prompt that was served alone. It also returns the longest prompt that
 // was served at all.
 func (r *Run) measuredRates() (points []chart.Point, longest int) {
-	for i := range r.Requests {
-		request := &r.Requests[i]
+	for i, request := range r.All() {
 		if !hasRate(request) {
 			continue
 		}

@@ -59,41 +59,49 @@ func (r *Run) Charts(ctx context.Context) (charts []*chart.Chart, err error) {
 }
 
 // timed reports whether the run says when its requests were sent.
-func (r *Run) timed() bool { return len(r.Requests) > 0 && !r.Warned(record.WarnNoSendTimes) }
+func (r *Run) timed() bool { return r.Len() > 0 && !r.Warned(record.WarnNoSendTimes) }
 
-// replayed returns the prediction's requests, if it kept them.
-func (r *Run) replayed() []record.Request {
+// replayed returns the prediction's run, which is empty unless that was kept.
+func (r *Run) replayed() *record.Run {
 	if r.Prediction == nil || r.Prediction.Run == nil {
-		return nil
+		return &record.Run{}
 	}
-	return r.Prediction.Run.Requests
+	return r.Prediction.Run
 }
 
 func (r *Run) backlog() *backlog {
 	if r.queue == nil {
-		r.queue = new(newBacklog(r.Requests))
+		r.queue = new(newBacklog(r.Run))
 	}
 	return r.queue
 }
 
 func (r *Run) sortedTTFTs() []float64 {
 	if r.ttfts == nil {
-		r.ttfts = sortedTTFTs(r.Requests)
+		r.ttfts = sortedTTFTs(r.Run)
 	}
 	return r.ttfts
 }
 
 // sortedTTFTs returns the TTFTs that a summary covers, in seconds.
-func sortedTTFTs(requests []record.Request) []float64 {
-	ttfts := collect(requests, record.OK, func(_ int, r *record.Request) float64 { return r.TTFT.Seconds() })
+func sortedTTFTs(run *record.Run) []float64 {
+	ttfts := collect(run, record.OK, func(_ int, r *record.Request) float64 { return r.TTFT.Seconds() })
 	slices.Sort(ttfts)
 	return ttfts
 }
 
 // collect takes a value from each attempt that ended in outcome, apart from those of the warm-up.
-func collect[T any](requests []record.Request, outcome record.Outcome, of func(int, *record.Request) T) (values []T) {
-	for i := range requests {
-		if r := &requests[i]; r.Outcome == outcome && !r.Warmup {
+func collect[T any](run *record.Run, outcome record.Outcome, of func(int, *record.Request) T) []T {
+	counts := func(r *record.Request) bool { return r.Outcome == outcome && !r.Warmup }
+	n := 0 // counting first spares a long run the copies of a growing slice
+	for _, r := range run.All() {
+		if counts(r) {
+			n++
+		}
+	}
+	values := make([]T, 0, n)
+	for i, r := range run.All() {
+		if counts(r) {
 			values = append(values, of(i, r))
 		}
 	}

@@ -27,14 +27,16 @@ type timeline struct {
 const burstParts = 20
 
 func newTimeline(ctx context.Context, run *Run) (*timeline, error) {
-	t := &timeline{run: run, clock: newClock(run.Requests, run.replayed()), queue: run.backlog()}
+	t := &timeline{run: run, clock: newClock(run.Run, run.replayed()), queue: run.backlog()}
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
 	t.replay = new(newBacklog(run.replayed()))
-	t.oneBurst = !slices.ContainsFunc(run.Requests, func(r record.Request) bool {
-		return t.clock.read(r.Sent) >= t.clock.end/burstParts
-	})
+	var lastSent time.Duration
+	for _, r := range run.All() {
+		lastSent = max(lastSent, r.Sent)
+	}
+	t.oneBurst = t.clock.read(lastSent) < t.clock.end/burstParts
 	return t, nil
 }
 
@@ -52,7 +54,7 @@ func (t *timeline) queueDepth() *chart.Chart {
 		Title: "Queue depth", Caption: waiting + " None was rejected.", Wide: true,
 		X: t.clock.axis("time"), Y: chart.Axis{Name: "waiting (requests)", Whole: true},
 	}
-	rejected := collect(t.run.Requests, record.Rejected, func(_ int, r *record.Request) chart.Point {
+	rejected := collect(t.run.Run, record.Rejected, func(_ int, r *record.Request) chart.Point {
 		// The server decided at some time between the request and its reply.
 		return chart.At(r.Sent.Seconds(), max(t.queue.depthAt(r.Sent), t.queue.depthAt(r.Sent+r.E2E)))
 	})
@@ -74,13 +76,13 @@ func (t *timeline) queueDepth() *chart.Chart {
 // addDepths draws the queue of the run and of its replay. One that fills and empties many times in each pixel would be
 // a solid block, so then only the peaks are drawn, a few pixels apart.
 func (t *timeline) addDepths(c *chart.Chart) {
-	const busyStepsPerDot, dotsPerPeak = 16, 6
+	const busyStepsPerDot, dotsPerPeak = 8, 6
 	busy := len(t.queue.depth) > busyStepsPerDot*t.run.Dots
 	depth := func(b *backlog) []chart.Point {
 		if busy && len(b.depth) > 0 {
 			return t.clock.scale(b.peaks(t.run.Dots / dotsPerPeak))
 		}
-		return t.clock.scale(chart.ThinLine(b.depth, t.run.Dots))
+		return t.clock.scale(chart.ThinLine(b.strokes(), t.run.Dots))
 	}
 	name := "waiting"
 	if busy {
@@ -132,7 +134,7 @@ func (t *timeline) outcomes() *chart.Chart {
 	width := chart.RoundStep(t.clock.end / mostBars)
 	c.Y = chart.Axis{Name: fmt.Sprintf("attempts per %s %s", text.Figure(width), t.clock.unit), Whole: true}
 	for outcome := record.OK; outcome <= record.Failed; outcome++ {
-		if times := collect(t.run.Requests, outcome, when); len(times) > 0 {
+		if times := collect(t.run.Run, outcome, when); len(times) > 0 {
 			c.Add(chart.Series{
 				Name: fmt.Sprintf("%s (%s)", outcome, units.Count(len(times))),
 				Kind: chart.Bars, Colour: outcomeInks[outcome], Points: t.histogram(times, width),
@@ -158,13 +160,10 @@ func (t *timeline) ttftByTime() *chart.Chart {
 	c := &chart.Chart{Title: "TTFT against time"}
 	if t.oneBurst {
 		c.Caption, c.X = "One dot for each request, at the time its wait ended.", t.clock.axis("first token at")
-		t.addWaits(c, func(b *backlog, i int) float64 {
-			r := &b.requests[i]
-			return t.clock.read(r.Sent + waited(r))
-		})
+		t.addWaits(c, func(r *record.Request, _ int32) float64 { return t.clock.read(r.Sent + waited(r)) })
 	} else {
 		c.Caption, c.X = "One dot for each request, at the time it was sent.", t.clock.axis("sent at")
-		t.addWaits(c, func(b *backlog, i int) float64 { return t.clock.read(b.requests[i].Sent) })
+		t.addWaits(c, func(r *record.Request, _ int32) float64 { return t.clock.read(r.Sent) })
 	}
 	return c
 }
@@ -176,16 +175,16 @@ func (t *timeline) ttftByPosition() *chart.Chart {
 		X:       chart.Axis{Name: "queue position (requests ahead of it)", Whole: true},
 	}
 	if anyQueued := slices.Max(t.queue.position) > 0; anyQueued {
-		t.addWaits(c, func(b *backlog, i int) float64 { return float64(b.position[i]) })
+		t.addWaits(c, func(_ *record.Request, position int32) float64 { return float64(position) })
 	}
 	return c
 }
 
 // addWaits plots each attempt's wait against x, with the replay's beside it.
-func (t *timeline) addWaits(c *chart.Chart, x func(b *backlog, i int) float64) {
+func (t *timeline) addWaits(c *chart.Chart, x func(r *record.Request, position int32) float64) {
 	cloud := func(b *backlog, outcome record.Outcome) []chart.Point {
-		return collect(b.requests, outcome, func(i int, r *record.Request) chart.Point {
-			return chart.At(x(b, i), waited(r).Seconds())
+		return collect(b.run, outcome, func(i int, r *record.Request) chart.Point {
+			return chart.At(x(r, b.position[i]), waited(r).Seconds())
 		})
 	}
 	dots := t.run.Dots

@@ -70,6 +70,9 @@ func (s Samples) Ratio() Statistic {
 // the draw at or below it.
 func (s Samples) Quantile(percent int) Statistic {
 	blocks := make(sortedBlocks, s.Blocks)
+	for i := range blocks {
+		blocks[i] = make([]float64, 0, s.N/s.Blocks+1)
+	}
 	for i := range s.N {
 		if value, whole := s.At(i); whole != 0 {
 			blocks[s.blockOf(i)] = append(blocks[s.blockOf(i)], value)
@@ -78,20 +81,36 @@ func (s Samples) Quantile(percent int) Statistic {
 	for _, block := range blocks {
 		slices.Sort(block)
 	}
-	candidates := slices.Concat(blocks...)
-	slices.Sort(candidates)
 	return Statistic{s.Blocks, func(weights []int) float64 {
 		drawn := blocks.countUpTo(math.MaxFloat64, weights)
 		if drawn == 0 {
 			return math.NaN()
 		}
 		rank := (drawn*percent + 99) / 100 // rounded up
-		reachesRank := func(i int) bool { return blocks.countUpTo(candidates[i], weights) >= rank }
-		return candidates[sort.Search(len(candidates), reachesRank)]
+		return blocks.atRank(rank, weights)
 	}}
 }
 
 type sortedBlocks [][]float64
+
+// atRank returns the least value of a draw that has so many at or below it. It bisects each block in turn,
+// between the nearest values so far that fall short of the rank and that reach it.
+func (blocks sortedBlocks) atRank(rank int, weights []int) float64 {
+	short, reaching := math.Inf(-1), math.Inf(1)
+	for _, block := range blocks {
+		sort.Search(len(block), func(i int) bool {
+			switch v := block[i]; {
+			case v <= short || v >= reaching:
+			case blocks.countUpTo(v, weights) >= rank:
+				reaching = v
+			default:
+				short = v
+			}
+			return block[i] >= reaching
+		})
+	}
+	return reaching
+}
 
 // countUpTo returns how many values of a draw are at most v.
 func (blocks sortedBlocks) countUpTo(v float64, weights []int) (n int) {

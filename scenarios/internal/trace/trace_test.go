@@ -272,3 +272,24 @@ func BenchmarkReadTrace(b *testing.B) {
 		}
 	}
 }
+
+func TestClockTimesAreKnownByTheirSize(t *testing.T) {
+	line := func(at string) string {
+		return `{"timestamp": ` + at + `, "input_length": 96, "output_length": 8}` + "\n"
+	}
+	for _, times := range [][2]string{
+		{`"1767225600000000000"`, `"1767225600500000000"`},
+		{"1767225600000000", "1767225600500000"},
+		{"1767225600000", "1767225600500"},
+	} {
+		got, err := traceOf(t, Options{}, line(times[0])+line(times[1]))
+		if err != nil || traceSketch(got) != "0s s0 96/8; 500ms s0 96/8" {
+			t.Errorf("%v: %s, %v", times, traceSketch(got), err)
+		}
+	}
+	for at, want := range map[string]string{"1767225600.5": "seconds since 1970", "1.76723E+12": "spreadsheet"} {
+		if _, err := traceOf(t, Options{}, line(at)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: %v", at, err)
+		}
+	}
+}

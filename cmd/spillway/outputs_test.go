@@ -1,0 +1,20 @@
+package main
+
+import (
+	"regexp"
+	"slices"
+	"testing"
+
+	"github.com/spf13/pflag"
+)
+
+func TestEveryFlagThatTakesAPathIsGuarded(t *testing.T) {
+	takesPath := regexp.MustCompile("`(FILE|DIR|RUN|DEPLOYMENT)`")
+	for _, cmd := range commands(new(app)) {
+		cmd.Flags().VisitAll(func(f *pflag.Flag) {
+			if takesPath.MatchString(f.Usage) && !slices.Contains(slices.Concat(outputPathFlags, inputPathFlags), f.Name) {
+				t.Errorf("%s --%s is in neither outputPathFlags nor inputPathFlags", cmd.Name(), f.Name)
+			}
+		})
+	}
+}
