@@ -64,7 +64,8 @@ const forAMinute = "arrivals: {type: constant, rate: 100, duration: 1m}"
 func TestRunSurvivesSignals(t *testing.T) {
 	t.Parallel()
 	for signal, code := range map[syscall.Signal]int{
-		syscall.SIGINT: exitInterrupted, syscall.SIGTERM: exitInterrupted, syscall.SIGKILL: -1,
+		syscall.SIGINT: exitInterrupted, syscall.SIGTERM: exitInterrupted, syscall.SIGHUP: exitInterrupted,
+		syscall.SIGKILL: -1,
 	} {
 		p := startRun(t, ":", forAMinute, "--url", instantServer(t))
 		written := 0
@@ -93,6 +94,16 @@ func TestRunKeepsTheAttemptsThatAHungServerHolds(t *testing.T) {
 	run := p.finish(t, exitInterrupted, "")
 	if s := run.Summary(record.Targets{}); run.Stopped != "interrupted" || s.Outcomes.Abandoned != burst {
 		t.Errorf("stopped because %q, with %+v", run.Stopped, s.Outcomes)
+	}
+}
+
+func TestAClosedPipeEndsNoRun(t *testing.T) {
+	t.Parallel()
+	// Its reader is gone at once, and the warning that the server is simulated is written before the load.
+	const closed = "mkfifo pipe; (: < pipe) & exec > pipe 2>&1; wait"
+	p := startRun(t, closed, "arrivals: {type: constant, rate: 100, count: 20}", "--url", instantServer(t))
+	if run := p.finish(t, exitDone, ""); !run.Complete || len(run.Requests) != 20 {
+		t.Errorf("complete %v, with %d records", run.Complete, len(run.Requests))
 	}
 }
 

@@ -17,8 +17,8 @@ const (
 	dayRisk = 0.004
 	// A tolerance is meant to be so many standard deviations of the days.
 	usualDeviations = 5
-	// A baseline this many allowances from the median may be a bad day, which must not excuse the run.
-	outlierAllowances = 3
+	// A baseline this many tolerances from the median may be a bad day, which must not excuse the run.
+	outlierTolerances = 2
 	// The days excuse at most this many allowances, since of two unlike baselines neither is known to be the odd one.
 	mostDayAllowances = 3
 )
@@ -94,8 +94,8 @@ func (s series) allowance(risk float64) (tolerated, limit float64) {
 }
 
 func (r *Result) withoutOutliers(s series) (kept series) {
-	_, allowed := s.allowance(falseAlarms)
-	for i, far := range trend.Outliers(s.baselines(), outlierAllowances*allowed) {
+	tolerated, allowed := s.allowance(falseAlarms)
+	for i, far := range trend.Outliers(s.baselines(), max(outlierTolerances*tolerated, allowed)) {
 		if !far {
 			kept = append(kept, s[i])
 		} else if c := &s[i]; c.Stream == "" {

@@ -31,7 +31,7 @@ func TestSeveralBaselines(t *testing.T) {
 		fail, says string
 	}{
 		"equal":                {[]float64{1, 1, 1, 1}, "", ""},
-		"slower":               {[]float64{1, 1.01, 0.99, 1, 1, 1.15}, "prefill_rate, ttft_mean, ttft_p99", "the baselines'"},
+		"slower":               {[]float64{1, 1.01, 0.99, 1, 1, 1.15}, slower, "the baselines'"},
 		"not only the last":    {[]float64{1, 1, 1, 1, 1.2, 1.2}, slower, "far from the others"},
 		"an unsteady server":   {[]float64{1.06, 0.94, 1.05, 0.95, 1, 1.1}, "", "within what noise can do"},
 		"one fast day":         {[]float64{1, 1, 1, 0.9, 1.01}, "", ""},
