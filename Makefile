@@ -59,8 +59,10 @@ validate: ## Rebuild the accuracy tables from the measured runs in DATA=folder
 validate-sglang: build ## Check predictions and advice against SGLang on the CPU
 	validation/sglang/run
 
-validate-llamacpp: build ## Check the advised limit against llama.cpp; needs a quiet machine
+validate-llamacpp: build ## Check the advised limit, the gate and --find-load against llama.cpp; needs a quiet machine
 	$(PYTHON) validation/llamacpp/advice.py
+	$(PYTHON) validation/llamacpp/error_rates.py
+	$(PYTHON) validation/llamacpp/find_load.py
 
 release: echarts ## Build archives and checksums in dist/
 	.ci/release "$(VERSION)" $(PLATFORMS)

@@ -188,6 +188,12 @@ func (s *Scenario) ClosedLoop() bool {
 	return false
 }
 
+// Repeats reports whether any part of an attempt's prompt may be sent again.
+func (s *Scenario) Repeats(a *Attempt) bool {
+	sharesNothing := len(a.Prompt) == 1 && a.Prompt[0].ID&private != 0
+	return !sharesNothing || s.Streams[a.Stream].Turns > 1 || s.ClientOf(a.Stream).Retries > 0
+}
+
 // ClientOf returns the client of a stream: the scenario's, with the stream's own keys laid over it.
 func (s *Scenario) ClientOf(stream int) Client {
 	c, own := s.Client, s.Streams[stream].Client

@@ -3,6 +3,7 @@
 The machine's speed drifts, so this asserts counts and never times.
 """
 
+import itertools
 import json
 import select
 import sys
@@ -45,6 +46,24 @@ def check_sweep(url: str, run: Path) -> None:
     summary = spillway("run", BURST, *flags, "--api", "completions", "--url", url, "--out", run)
     expect("requests served one at a time", summary["outcomes"]["ok"], 12)
     expect("output tokens", summary["output_tokens"], 12 * 8)
+
+
+def check_apis(url: str, work: Path) -> None:
+    """Send a real conversation on each API that takes messages, streamed and not."""
+    said = ["the first question", "the first answer", "the second question", "the second answer"]
+    turns = [{"from": ("human", "gpt")[i % 2], "value": text} for i, text in enumerate(said)]
+    rules = {"from": "system", "value": "keep to the rules " * 20}
+    (work / "talk.json").write_text(json.dumps([{"conversations": [rules, *turns]}]))
+    stream = {"arrivals": {"size": 1}, "dataset": "talk.json", "output_tokens": 8}
+    (work / "talk.yaml").write_text(json.dumps({"streams": [stream]}))
+    for api, streamed in itertools.product(("chat", "responses", "anthropic"), ("true", "false")):
+        flags = ["--api", api, "--body", f"stream={streamed}", "--out", work / f"{api}-{streamed}"]
+        summary = spillway("run", work / "talk.yaml", "--url", url, *flags)
+        got = summary["outcomes"]["ok"], summary["output_tokens"], summary["hit_rate"] > 0.4
+        expect(f"{api}, stream={streamed}: turns, tokens and a cache hit", got, (2, 16, True))
+        expect("answers", summary["answer_s"]["count"], 2)
+        if streamed == "false":
+            expect("times between tokens", summary["itl_s"]["count"], 0)
 
 
 def check_model(runs: list[Path], work: Path) -> Any:
@@ -96,6 +115,7 @@ def main() -> None:
         burst, sweep = work / "burst", work / "sweep"
         with llama_server(work) as server:
             check_sweep(server, sweep)
+            check_apis(server, work)
             with nginx(work, server, LIMIT) as url:
                 check_burst(url, burst)
             advice = check_model([burst, sweep], work)

@@ -56,8 +56,8 @@ def healthy(url: str) -> bool:
 
 
 @contextmanager
-def running(command: list[str], url: str, log: Path) -> Iterator[None]:
-    """Keep a server running, from when it is healthy to the end of the block."""
+def running(command: list[str], url: str, log: Path) -> Iterator[int]:
+    """Keep a server running, from when it is healthy to the end of the block. Yield its pid."""
     one_thread = {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
     with log.open("wb") as out:
         process = subprocess.Popen(command, stdout=out, stderr=out, env=os.environ | one_thread)
@@ -67,7 +67,7 @@ def running(command: list[str], url: str, log: Path) -> Iterator[None]:
             if process.poll() is not None or time.monotonic() > deadline:
                 sys.exit(f"{command[0]} did not start:\n{log.read_text(errors='replace')[-4000:]}")
             time.sleep(0.1)
-        yield
+        yield process.pid
     finally:
         process.kill()  # a polite stop would wait for the queue to drain
         process.wait()
@@ -84,6 +84,13 @@ def workspace() -> Iterator[Path]:
 @contextmanager
 def llama_server(work: Path, slots: int = 1) -> Iterator[str]:
     """Yield the URL of a server with one thread and no limit on its queue."""
+    with llama_process(work, slots) as (url, _):
+        yield url
+
+
+@contextmanager
+def llama_process(work: Path, slots: int = 1) -> Iterator[tuple[str, int]]:
+    """Yield the URL of such a server, and its pid."""
     model = work / "model.gguf"
     make_model(ROOT / "scenarios" / "words.txt", model)
     port = free_port()
@@ -93,8 +100,8 @@ def llama_server(work: Path, slots: int = 1) -> Iterator[str]:
     command += f"--parallel {slots} --ctx-size {16384 * slots} --cache-ram 0".split()
     # A waiting request holds an HTTP thread.
     command += ["--threads", "1", "--flash-attn", "on", "--threads-http", "512"]
-    with running(command, url, work / "llama.log"):
-        yield url
+    with running(command, url, work / "llama.log") as pid:
+        yield url, pid
 
 
 def nginx(work: Path, upstream: str, limit: int) -> AbstractContextManager[str]:

@@ -1,10 +1,12 @@
 """Client CPU and TTFT error, for Spillway and other load generators against one server."""
 
+import os
 import sys
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 
 from bench import Target, figure, publish, quantile, sized, table, verdicts
 from floor import bare_token_us
@@ -18,6 +20,7 @@ SHORT = Load(rate=sized(50, 10), seconds=sized(12, 6), prompt_tokens=1000, outpu
 LONG = Load(SHORT.rate, SHORT.seconds, SHORT.prompt_tokens, output_tokens=100)
 # By this share of the requests, connections are open and streams end as fast as they begin.
 STEADY_FROM = 0.3
+ROUNDS = int(os.environ.get("ROUNDS") or sized(5, 1))
 
 
 @dataclass
@@ -88,15 +91,48 @@ def client(generator: Generator) -> Client:
     return Client(generator.name, trial(generator, SHORT), trial(generator, LONG))
 
 
-def compare(ours: Client, peers: list[Client]) -> list[Target]:
-    def cpu(what: str, of: Callable[[Client], float]) -> Target:
-        best = min(peers, key=of)
-        if min(of(ours), of(best)) <= 0:
-            raise Failed(f"noise hides the {what}; use a quieter machine")
-        times = of(best) / of(ours)
-        measured = f"{times:.1f} times less than {best.name}"
-        return Target(what, "10 times less than the best", measured, times >= 10)
+@dataclass
+class Round:
+    """Spillway, the other tool that takes the least CPU, and the bare loop, one after the other."""
 
+    ours: Client
+    rival: Client
+    floor_us: float
+
+
+def floor_us() -> float:
+    with serve(TTFT, STEP) as server:
+        # As many streams as the longer load keeps open.
+        return bare_token_us(server, streams=2 * LONG.rate, tokens=sized(250, 50))
+
+
+def spread(ratios: list[float]) -> str:
+    if min(ratios) <= 0:
+        raise Failed("noise hides a cost; use a quieter machine")
+    return f"{median(ratios):.1f} times ({min(ratios):.1f} to {max(ratios):.1f})"
+
+
+def compare_cpu(rounds: list[Round]) -> list[Target]:
+    rival = rounds[0].rival.name
+    request = [r.rival.request_us() / r.ours.request_us() for r in rounds]
+    token = [r.rival.token_us() / r.ours.token_us() for r in rounds]
+    over_floor = [r.ours.token_us() / r.floor_us for r in rounds]
+    tenth = "10 times less than the best"
+    return [
+        Target(
+            "CPU per request", tenth, f"{spread(request)} less than {rival}", median(request) >= 10
+        ),
+        Target("CPU per token", tenth, f"{spread(token)} less than {rival}", median(token) >= 10),
+        Target(
+            "CPU per token, against a loop that only reads",
+            "at most 2 times",
+            spread(over_floor),
+            median(over_floor) <= 2,
+        ),
+    ]
+
+
+def compare_errors(ours: Client, peers: list[Client]) -> list[Target]:
     def error(what: str, of: Callable[[Trial], float]) -> Target:
         def worst(c: Client) -> float:
             return 1e3 * max(abs(of(t)) for t in c.trials())
@@ -106,8 +142,6 @@ def compare(ours: Client, peers: list[Client]) -> list[Target]:
         return Target(what, "no more than the best", measured, worst(ours) <= worst(best))
 
     return [
-        cpu("CPU per request", Client.request_us),
-        cpu("CPU per streamed token", Client.token_us),
         error("TTFT error at p50", lambda t: t.error_p50),
         error("TTFT error at p99", lambda t: t.error_p99),
     ]
@@ -127,12 +161,16 @@ def main() -> None:
         f"TTFT error with {load.output_tokens} tokens, p50 / p99, ms" for load in (SHORT, LONG)
     )
     header = ["Client", "CPU per request, µs", "CPU per token, µs", *errors]
-    with serve(TTFT, STEP) as server:
-        # As many streams as the longer load keeps open.
-        floor = bare_token_us(server, streams=2 * LONG.rate, tokens=sized(500, 50))
-    bare = ["A loop that only reads", "", figure(floor), "", ""]
+    best = min(peers, key=Client.request_us)
+    rival = next(generator for generator in PEERS if generator.name == best.name)
+    rounds = [Round(ours, best, floor_us())]
+    rounds += [Round(client(OURS), client(rival), floor_us()) for _ in range(ROUNDS - 1)]
+
+    bare = ["A loop that only reads", "", figure(rounds[0].floor_us), "", ""]
     details = table(header, (*(c.row() for c in (ours, *peers)), bare))
-    publish("clients", verdicts(compare(ours, peers)), details, *absent)
+    targets = verdicts([*compare_cpu(rounds), *compare_errors(ours, peers)])
+    note = f"Ratios of CPU are the median and range of {ROUNDS} rounds. The rest is of the first."
+    publish("clients", targets, details, note, *absent)
 
 
 if __name__ == "__main__":

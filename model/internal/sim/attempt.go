@@ -41,6 +41,9 @@ func (s *simulation) send(now time.Duration, a *scenarios.Attempt) {
 	f := s.newFlight()
 	f.attempt, f.seq, f.sent, f.started = a, s.sent, now, false
 	f.Prompt, f.PromptTokens = a.Prompt, a.PromptTokens
+	if d := s.deployment; d.KV.DeviceTokens == 0 && max(d.Replicas, d.DP) <= 1 && !s.scenario.Repeats(a) {
+		f.Prompt = nil // or a cache of no size would keep it for ever; only a router would look at it
+	}
 	f.OutputTokens, f.OutputLimit, f.Priority = a.OutputTokens, a.OutputLimit, a.Priority
 	f.KnownHit, f.IfKept, f.CachedTokens = a.CachedTokens > 0, a.Turn > 0, a.CachedTokens
 	s.sent++

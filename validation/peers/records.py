@@ -1,0 +1,102 @@
+"""Memory and time of the commands that hold a whole RUN, at two sizes, and their refusal of more."""
+
+import json
+import random
+import tempfile
+from pathlib import Path
+
+from bench import SPILLWAY, Target, figure, publish, sized, table, verdicts
+from process import Command, Cost, measure
+
+REQUESTS = sized(1_000_000, 10_000)
+MOST_BYTES = 250
+PROPORTIONAL = 12
+LIMIT = 20_000_000
+# Virtual memory, of which the Go runtime reserves most and uses little.
+CAP_KIB = 2_000_000
+HEADER = "arrival_s,input_tokens,output_tokens,ttft_s,e2e_s,status\n"
+SERVER = "--set=prefill.tokens_per_s=10000 --set=decode.step=10ms"
+JOBS = {
+    "import": "import table.csv --out imported",
+    "predict --out": f"predict load.yaml {SERVER} --replications=1 --out predicted",
+    "gate": "gate predicted",
+    "report": "report predicted --out report.html",
+}
+
+
+def write_inputs(folder: Path, requests: int) -> None:
+    draw = random.Random(1)
+    with (folder / "table.csv").open("w") as out:
+        out.write(HEADER)
+        for i in range(requests):
+            u, status = draw.random(), 429 if i % 50 == 0 else 200
+            out.write(f"{i / 10 + u:.3f},{500 + i % 999},{20 + i % 99},{0.1 + u:.4f},3,{status}\n")
+    stream = {
+        "arrivals": {"rate": 5, "count": requests},
+        "prompt_tokens": {"dist": "uniform", "min": 500, "max": 1500},
+        "output_tokens": 20,
+    }
+    slo = {"ttft_p99": "10s", "itl_p99": "1s", "e2e_p99": "30s"}
+    (folder / "load.yaml").write_text(json.dumps({"streams": [stream], "slo": slo}))
+
+
+def costs(requests: int) -> dict[str, Cost]:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        write_inputs(folder, requests)
+        return {
+            job: measure([SPILLWAY, *words.split()], folder, timeout=900)
+            for job, words in JOBS.items()
+        }
+
+
+def refusal() -> Target:
+    """Give each kind of input one request too many, under a cap on memory."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        write_inputs(folder, 1)
+        (folder / "table.csv").write_text(HEADER + "1000.5,1500,200,0.25,3.5,200\n" * (LIMIT + 99))
+        (folder / "predicted").mkdir()
+        meta = {"format": "spillway-run", "format_version": 1, "kind": "predicted"}
+        (folder / "predicted/run.json").write_text(json.dumps(meta | {"records": LIMIT + 1}))
+        too_many = f" --overwrite --set=streams.0.arrivals.count={LIMIT + 1}"
+        refused = []
+        for job, words in JOBS.items():
+            words += too_many if job.startswith("predict") else ""
+            script = f'ulimit -v {CAP_KIB}; "$0" {words} 2>&1 | grep -E "limit|may hold"'
+            command: Command = ["sh", "-c", script, SPILLWAY]
+            refused.append(measure(command, folder))
+    seconds = max(cost.wall for cost in refused)
+    what = f"Refusing over {LIMIT:,} requests, under `ulimit -v` of {CAP_KIB / 1e6:.0f} GB"
+    return Target(what, "within 1 s", f"at most {seconds:.2f} s", seconds < 1)
+
+
+def main() -> None:
+    once, tenfold = costs(REQUESTS), costs(10 * REQUESTS)
+    per_request = [1e6 * c.peak_mb / REQUESTS for c in once.values()]
+    per_request += [1e6 * c.peak_mb / (10 * REQUESTS) for c in tenfold.values()]
+    most, growth = max(per_request), max(tenfold[job].cpu / once[job].cpu for job in JOBS)
+    targets = [
+        Target("Peak memory", f"{MOST_BYTES} bytes a request", figure(most), most <= MOST_BYTES),
+        Target(
+            "Ten times the size",
+            f"at most {PROPORTIONAL} times the CPU",
+            f"at most {growth:.1f}",
+            growth <= PROPORTIONAL,
+        ),
+        refusal(),
+    ]
+    header = (f"{REQUESTS:,} requests, then ten times as many", "CPU, s", "Peak MB")
+    rows = (
+        [
+            f"`{job}`",
+            f"{figure(once[job].cpu)} → {figure(tenfold[job].cpu)}",
+            f"{figure(once[job].peak_mb)} → {figure(tenfold[job].peak_mb)}",
+        ]
+        for job in JOBS
+    )
+    publish("records", verdicts(targets), table(header, rows))
+
+
+if __name__ == "__main__":
+    main()
