@@ -1,4 +1,4 @@
-"""Memory and time of the commands that hold a whole RUN, at two sizes, and their refusal of more."""
+"""Memory and time of the commands that hold a whole RUN, at two sizes, and past the limit."""
 
 import json
 import random

@@ -72,8 +72,13 @@ func TestFitFindsStructure(t *testing.T) {
 			want: []within{{"kv.device_tokens", 12000, 0.03}},
 		},
 		"output reserve": {
-			truth: "engine=vllm kv.output_reserve=50%", known: "kv.device_tokens=16000", load: longOutputs,
+			truth: "engine=generic kv.output_reserve=50%", known: "kv.device_tokens=16000", load: longOutputs,
 			want: []within{{"kv.output_reserve", 0.5, 0}},
+		},
+		"a least pass": {
+			truth: "engine=vllm prefill.min_pass=150ms", known: knownPasses,
+			load: strings.Replace(mixedLoad, "rate: 5", "rate: 1.5", 1),
+			want: []within{{"prefill.min_pass", 0.15, 0.05}},
 		},
 		"token limit": {
 			truth: "engine=vllm max_queued_tokens=20000", load: mixedLoad,

@@ -35,20 +35,53 @@ const (
 	finalists  = 2    // of many candidates, those that get a second look
 	noChange   = 1e-4 // as a share of the loss
 	chanceLoss = 1e-3 // what one request landing in another batch can be worth
+	slightLoss = 0.12 // that of errors of half their tolerance
 )
 
-// margin is the share of the loss that an extra key must remove. Any key removes a
-// little of the model's own error, and by chance about that of a few requests.
-func (s *problem) margin() float64 {
-	const ofModelError, fewRequests, usualCosts = 0.03, 3, 5 // those costs have used up as many samples
-	return ofModelError + fewRequests/float64(max(s.shape.Samples-usualCosts, 2*fewRequests))
+// claim is what a departure from the default says of the server.
+type claim int
+
+const (
+	aSetting claim = iota
+	aCost          // every server has a little of each, so it is likelier than a setting
+	aBound         // on the running requests: a false one predicts a collapse at the next load
+)
+
+// margin is the share of the loss that a claim must remove. Any key removes a little
+// of the model's own error, and by chance about that of a few requests.
+func (s *problem) margin(c claim) float64 {
+	const (
+		ofModelError, fewRequests, usualCosts = 0.03, 3, 5 // those costs have used up as many samples
+		// A bound that was met multiplies some waits, and so explains much of the loss.
+		ofBound = 0.15
+	)
+	margin := ofModelError + fewRequests/float64(max(s.shape.Samples-usualCosts, 2*fewRequests))
+	switch c {
+	case aCost:
+		return margin / 3
+	case aBound:
+		return margin + ofBound
+	}
+	return margin
 }
+
+// drawLoss is the loss below which a gain means little. Totals are replayed on requests that
+// are drawn and are not the real ones, which alone moves a figure by half its tolerance.
+func (s *problem) drawLoss() float64 {
+	return slightLoss * float64(len(s.Totals)) / float64(max(len(s.sources), 1))
+}
+
+// worth reports whether a claim explains enough: with and without are the two losses.
+func (s *problem) worth(c claim, with, without float64) bool {
+	return with+s.drawLoss() < (without+s.drawLoss())*(1-s.margin(c))
+}
+
+// The quickest replies hardly waited, and the quickest steps had a small batch.
+// The very quickest may be flukes, so these are the quantiles that are taken.
+const quickRates, quickTokens = 0.97, 0.1
 
 // start makes the best of several first guesses the best candidate.
 func (s *search) start(ctx context.Context) {
-	// The quickest replies hardly waited, and the quickest steps had a small batch.
-	// The very quickest may be flukes.
-	const quickRates, quickTokens = 0.97, 0.1
 	guess := s.best
 	guess.Costs[cost.Token] = stats.Inverse(stats.Quantile(s.shape.Rates, quickRates))
 	if guess.free[cost.Step] {
@@ -63,7 +96,11 @@ func (s *search) start(ctx context.Context) {
 	})
 	s.best = starts[0]
 	for _, c := range starts[1:] {
-		if c.Loss < s.best.Loss*(1-s.margin()) {
+		claim := aSetting
+		if c.d.KV != s.best.d.KV || c.d.MaxRunningRequests != s.best.d.MaxRunningRequests {
+			claim = aBound
+		}
+		if s.worth(claim, c.Loss, s.best.Loss) {
 			s.best = c
 		}
 	}
@@ -91,16 +128,40 @@ func (s *search) findStructure(ctx context.Context) {
 		s.choose(ctx, s.floor())
 		return
 	}
-	for range mostSweeps {
+	if s.shape.FewTotals > 0 {
+		return
+	}
+	unchanged := 0 // choices in a row
+	for sweep := range mostSweeps {
 		changed := false
 		for _, next := range choices {
-			changed = s.choose(ctx, next(s)) || changed
+			if unchanged++; unchanged > len(choices) {
+				return
+			}
+			if s.choose(ctx, next(s)) {
+				changed, unchanged = true, 1
+			}
 		}
-		if !changed {
-			return
+		if changed {
+			s.improve(ctx, &s.best, secondRounds)
 		}
-		s.improve(ctx, &s.best, secondRounds)
+		// Only after a sweep, as the run that fits worst is often the one that shows a key.
+		if s.reweigh(ctx, &s.best) && sweep == 0 {
+			unchanged = 0
+		}
 	}
+}
+
+// missesWaits reports whether the best candidate is far too quick with some figure's first
+// tokens. A bound only adds waiting, so it can mend nothing else.
+func (s *search) missesWaits() bool {
+	const tolerances = 2
+	for row, kind := range s.kinds {
+		if !kind.Single() && !kind.Decode() && s.best.Residuals[row] < -tolerances*kind.Tolerance() {
+			return true
+		}
+	}
+	return false
 }
 
 // choose tries each setting of a key, and reports whether the best candidate changed.
@@ -115,7 +176,7 @@ func (s *search) choose(ctx context.Context, key choice) bool {
 			pick = c
 		}
 	}
-	if byDefault := trials[0]; byDefault.Loss*(1-s.margin()) <= pick.Loss+chanceLoss {
+	if byDefault := trials[0]; !s.worth(key.claim, pick.Loss+chanceLoss, byDefault.Loss) {
 		pick = byDefault
 	}
 	changed := !pick.sameStructure(&s.best)
@@ -145,6 +206,9 @@ func (s *search) try(ctx context.Context, key choice) []candidate {
 		}
 	}
 	slices.SortStableFunc(others, func(a, b *candidate) int { return cmp.Compare(a.Loss, b.Loss) })
+	if byDefault := &trials[0]; key.claim == aBound && !byDefault.sameStructure(&s.best) {
+		s.improve(ctx, byDefault, quickRounds) // the costs were fitted under the bound, and favour it
+	}
 	if key.rounds > oneRound {
 		parallel.For(min(len(others), finalists), func(i int) { s.improve(ctx, others[i], key.rounds) })
 	}

@@ -16,6 +16,8 @@ import (
 type Shape struct {
 	Answered, Abandoned, Rejected int
 	Samples                       int // times and figures that were really measured
+	// FewTotals is 1 or 2 if so many totals are all the evidence. More costs than loads would fit anything.
+	FewTotals int
 
 	MeanPrompt        float64
 	MeanNew           float64 // not found in the cache
@@ -23,7 +25,8 @@ type Shape struct {
 	MeanRunning       float64 // the context of a request that decodes
 	Shortest, Longest int
 
-	PeakRunning, PeakKV int // on a rank
+	PeakRunning, PeakKV int     // on a rank
+	Quickest            float64 // the least TTFT, in seconds
 
 	Overlapping   bool // some requests were in the server together
 	Prioritized   bool // the attempts of some run differ in priority
@@ -58,6 +61,9 @@ func (e *Set) Shape(ranks int) *Shape {
 	}
 	for _, t := range e.Timings {
 		s.addTimings(t)
+	}
+	if len(e.Runs)+len(e.Timings) == 0 && len(e.Totals) <= 2 {
+		s.FewTotals = len(e.Totals)
 	}
 	// Until here the means have held sums.
 	s.MeanContext = max(s.MeanContext/max(s.MeanNew, 1), 1)
@@ -123,6 +129,7 @@ func (s *Shape) add(a *Attempt) {
 	}
 	cached := min(max(a.hit, 0), a.PromptTokens-1) // the last token is always computed
 	s.Answered++
+	s.Quickest = min(cmp.Or(s.Quickest, math.Inf(1)), a.TTFT.Seconds())
 	s.addPrefill(float64(a.PromptTokens-cached), float64(cached), a.TTFT.Seconds())
 	s.HitsReported = s.HitsReported || a.CachedTokens >= 0
 	s.HitTokens += cached
