@@ -38,7 +38,8 @@ func (c *client) assignLanes(s *scenarios.Scenario) error {
 	for i := range s.Streams {
 		st := &s.Streams[i]
 		if c.TokenIDs && st.Dataset.Path != "" {
-			return inputErrorf("--token-ids: the stream %s has a dataset, which is sent as text; leave the flag out", st.Name)
+			return inputErrorf("--token-ids: the stream %s has a dataset, which is text; leave the flag out",
+				st.Name)
 		}
 		own := keys{st.Model, st.Body, st.Headers}
 		if made[own] == nil {

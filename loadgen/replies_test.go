@@ -67,27 +67,45 @@ func TestQuirksOfReplies(t *testing.T) {
 	)
 	for name, c := range map[string]struct {
 		quirk
-		ttft, itl, answer time.Duration
+		ttft, itl, answer float64 // ms
 		warning, unmet    string
 	}{
-		"plain":          {quirk{early: word, late: word}, 100 * ms, 20 * ms, 100 * ms, "", ""},
-		"buffered":       {quirk{early: word, late: word, held: 99}, 880 * ms, 0, 880 * ms, "buffered_stream", betweens},
-		"a small buffer": {quirk{early: word, late: word, held: 8}, 240 * ms, 0, 240 * ms, "buffered_stream", betweens},
-		"gzip":           {quirk{early: word, late: word, held: 99, gzip: true}, 880 * ms, 0, 880 * ms, "buffered_stream", betweens},
-		"hidden":         {quirk{late: word, usage: hidden20}, 500 * ms, 20 * ms, 500 * ms, "hidden_reasoning", ""},
-		"hidden, blank":  {quirk{early: noText, late: word, usage: hidden20}, 500 * ms, 20 * ms, 500 * ms, "hidden_reasoning", ""},
-		"shown":          {quirk{early: reasoning, late: word, usage: hidden20}, 100 * ms, 20 * ms, 500 * ms, "", ""},
-		"details":        {quirk{early: `"reasoning_details":[{"text":" hm"}]`, late: word}, 100 * ms, 20 * ms, 500 * ms, "", ""},
-		"tags":           {quirk{early: `"content":"<think>"`, late: `"content":"\u003c/think>"`}, 100 * ms, 20 * ms, 0, "no_answer", "answer_p99"},
-		"empty text":     {quirk{early: noText, late: noText}, 100 * ms, 20 * ms, 0, "no_answer", "answer_p99"},
-		"all reasoning":  {quirk{early: reasoning, late: reasoning}, 100 * ms, 20 * ms, 0, "no_answer", "answer_p99"},
-		"stall":          {quirk{early: word, late: word, pause: 780 * ms}, 100 * ms, 40 * ms, 100 * ms, "", betweens},
+		"plain":          {quirk{early: word, late: word}, 100, 20, 100, "", ""},
+		"buffered":       {quirk{early: word, late: word, held: 99}, 880, 0, 880, "buffered_stream", betweens},
+		"a small buffer": {quirk{early: word, late: word, held: 8}, 240, 0, 240, "buffered_stream", betweens},
+		"gzip": {
+			quirk{early: word, late: word, held: 99, gzip: true},
+			880, 0, 880, "buffered_stream", betweens,
+		},
+		"hidden": {quirk{late: word, usage: hidden20}, 500, 20, 500, "hidden_reasoning", ""},
+		"hidden, blank": {
+			quirk{early: noText, late: word, usage: hidden20},
+			500, 20, 500, "hidden_reasoning", "",
+		},
+		"shown": {
+			quirk{early: reasoning, late: word, usage: hidden20},
+			100, 20, 500, "", "",
+		},
+		"details": {
+			quirk{early: `"reasoning_details":[{"text":" hm"}]`, late: word},
+			100, 20, 500, "", "",
+		},
+		"tags": {
+			quirk{early: `"content":"<think>"`, late: `"content":"\u003c/think>"`},
+			100, 20, 0, "no_answer", "answer_p99",
+		},
+		"empty text":    {quirk{early: noText, late: noText}, 100, 20, 0, "no_answer", "answer_p99"},
+		"all reasoning": {quirk{early: reasoning, late: reasoning}, 100, 20, 0, "no_answer", "answer_p99"},
+		"stall": {
+			quirk{early: word, late: word, pause: 780 * ms},
+			100, 40, 100, "", betweens,
+		},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			s := scenario(t, longReply, allTargets)
 			run := collect(t, s, bare(t, c.quirk.answer))
 			got := run.Summary(slo.Targets(s))
-			want := [3]float64{c.ttft.Seconds(), c.itl.Seconds(), c.answer.Seconds()}
+			want := [3]float64{c.ttft / 1000, c.itl / 1000, c.answer / 1000}
 			if times := [3]float64{got.TTFT.P50, got.ITL.P50, got.Answer.P50}; times != want || got.Outcomes.OK != 100 {
 				t.Errorf("%s: TTFT, ITL and answer are %v, want %v; %+v", name, times, want, got.Outcomes)
 			}
@@ -123,8 +141,10 @@ func TestKeepAlivesAreNoTokens(t *testing.T) {
 func TestAbsurdCountsAreDiscarded(t *testing.T) {
 	for _, count := range []int{2_000_000_000, 90_000_000} {
 		synctest.Test(t, func(t *testing.T) {
-			usage := fmt.Sprintf(`{"usage":{"prompt_tokens":%d,"completion_tokens":%[1]d,"cached_tokens":%[1]d}}`, count)
-			run := collect(t, scenario(t, burst(1)), bare(t, func(a asked) { a.send(tokenEvent + data(usage) + doneEvent) }))
+			usage := fmt.Sprintf(`{"usage":{"prompt_tokens":%d,"completion_tokens":%[1]d,"cached_tokens":%[1]d}}`,
+				count)
+			cfg := bare(t, func(a asked) { a.send(tokenEvent + data(usage) + doneEvent) })
+			run := collect(t, scenario(t, burst(1)), cfg)
 			dir := t.TempDir()
 			if err := run.Save(dir, false); err != nil {
 				t.Fatal(err)

@@ -85,7 +85,8 @@ func TestAPIsUnderOtherRoots(t *testing.T) {
 				a.ok()
 			}))
 			cfg.URL += c.url
-			if run := collect(t, scenario(t, burst(2)), cfg); outcomes(run).OK != 2 || c.lists != (run.Server.Model == "m") {
+			run := collect(t, scenario(t, burst(2)), cfg)
+			if outcomes(run).OK != 2 || c.lists != (run.Server.Model == "m") {
 				t.Errorf("%v: %+v on %q", c, outcomes(run), run.Server.Model)
 			}
 		})
@@ -109,7 +110,8 @@ func TestCredentialsInAPathAreNotKept(t *testing.T) {
 		cfg.URL += "/hush-1/v1#hush"
 		cfg.MetricsURLs = []string{"server.test/hush-1/metrics", "server.test/hush-2/metrics", "server.test/hush-3"}
 		run := collect(t, scenario(t, burst(1)), cfg)
-		if wantNoSecret(t, run); len(run.Samples) == 0 || !run.Warned("scrape_failed") || !run.Warned("preflight_failed") {
+		wantNoSecret(t, run)
+		if len(run.Samples) == 0 || !run.Warned("scrape_failed") || !run.Warned("preflight_failed") {
 			t.Errorf("%d samples, and %v", len(run.Samples), run.Warnings)
 		}
 	})
@@ -135,7 +137,8 @@ func TestEachStreamSendsItsOwn(t *testing.T) {
 			}
 		}))
 		cfg.Body = map[string]json.RawMessage{"top_k": []byte("1")}
-		own := ", model: lora, body: {top_k: 2, user: hush-user}, headers: {x-key: 'Key ${TENANT_KEY}'}, client: {retries: 2}"
+		own := ", model: lora, body: {top_k: 2, user: hush-user}, " +
+			"headers: {x-key: 'Key ${TENANT_KEY}'}, client: {retries: 2}"
 		s := scenario(t, burst(1)+own+"}, {name: hasty, client: {timeout: 100ms}, "+burst(1)+"}, {"+burst(1),
 			"client: {timeout: 1s}")
 		run := collect(t, s, cfg)
@@ -144,7 +147,8 @@ func TestEachStreamSendsItsOwn(t *testing.T) {
 			t.Errorf("the server saw %v, and %+v", seen, outcomes(run))
 		}
 		wantNoSecret(t, run)
-		if stored, err := scenarios.Parse("run.json", run.Scenario); err != nil || stored.Fingerprint() != run.Fingerprint {
+		stored, err := scenarios.Parse("run.json", run.Scenario)
+		if err != nil || stored.Fingerprint() != run.Fingerprint {
 			t.Errorf("the stored scenario is another: %v", err)
 		}
 	})
@@ -182,7 +186,8 @@ func withDataset(t *testing.T, rows string) *scenarios.Scenario {
 }
 
 const transcript = `{"messages": [{"role": "system", "content": "hush"}, {"role": "user", "content": "say \"é\""},
-	{"role": "assistant", "content": "one two"}, {"role": "user", "content": "more"}, {"role": "assistant", "content": "x"}]}`
+	{"role": "assistant", "content": "one two"}, {"role": "user", "content": "more"},
+	{"role": "assistant", "content": "x"}]}`
 
 func TestADatasetsTextIsSentAndNotKept(t *testing.T) {
 	const system, user = `{"role":"system","content":"hush"},`, `{"role":"user","content":"say \"é\""}]`
@@ -202,7 +207,8 @@ func TestADatasetsTextIsSentAndNotKept(t *testing.T) {
 				http.Error(w, "cannot take "+string(body), http.StatusBadRequest)
 			}))
 			cfg.API, cfg.SkipPreflight = api, true
-			if wantNoSecret(t, collect(t, withDataset(t, transcript), cfg)); !json.Valid(body) || !strings.Contains(string(body), want) {
+			wantNoSecret(t, collect(t, withDataset(t, transcript), cfg))
+			if !json.Valid(body) || !strings.Contains(string(body), want) {
 				t.Errorf("%s: %s", api, body)
 			}
 		})
@@ -211,7 +217,8 @@ func TestADatasetsTextIsSentAndNotKept(t *testing.T) {
 
 func TestADatasetsSegmentsAddUpToTheServersCounts(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := collect(t, withDataset(t, transcript), bare(t, func(a asked) { a.stream(ms, gap, 50*len(a.words), -1) })).Requests
+		cfg := bare(t, func(a asked) { a.stream(ms, gap, 50*len(a.words), -1) })
+		r := collect(t, withDataset(t, transcript), cfg).Requests
 		if len(r) != 2 || !slices.Equal(r[0].Prompt, r[1].Prompt[:len(r[0].Prompt)]) {
 			t.Fatalf("%+v", r)
 		}
@@ -237,8 +244,10 @@ func TestResponsesAndAnthropic(t *testing.T) {
 				for _, common := range []string{"input", "messages", "stream", "ignore_eos"} {
 					delete(a.fields, common)
 				}
-				got = fmt.Sprintf("%s %v %q %q", a.URL.Path, a.fields, a.Header.Get("Anthropic-Version"), a.Header.Get("X-Api-Key"))
-				for event := range strings.SplitAfterSeq(recorded.Page(t, "llamacpp/"+string(api)+"-stream-ok"), "\n\n") {
+				got = fmt.Sprintf("%s %v %q %q", a.URL.Path, a.fields,
+					a.Header.Get("Anthropic-Version"), a.Header.Get("X-Api-Key"))
+				page := recorded.Page(t, "llamacpp/"+string(api)+"-stream-ok")
+				for event := range strings.SplitAfterSeq(page, "\n\n") {
 					a.wait(10 * ms)
 					a.send(event)
 				}

@@ -22,8 +22,9 @@ var costOfDropping = map[string]string{
 
 // objectsToBody reports whether the server may have refused a request for a field or for its length.
 func objectsToBody(r *reply.Reply) bool {
-	aboutAccess := r.Code < http.StatusBadRequest || r.Code > http.StatusBadRequest && r.Code <= http.StatusMethodNotAllowed
-	return r.Reason == record.ReasonBadRequest && !aboutAccess
+	redirected := r.Code < http.StatusBadRequest
+	aboutAccess := r.Code >= http.StatusUnauthorized && r.Code <= http.StatusMethodNotAllowed
+	return r.Reason == record.ReasonBadRequest && !redirected && !aboutAccess
 }
 
 // negotiate finds what a server takes that has refused a trial, and returns the words that a trial may have.
@@ -43,7 +44,8 @@ func (c *client) negotiate(ctx context.Context, l *lane, salt uint64, words int)
 	if objectsToBody(&plain) && c.api.Layout().NewerMaxTokens != "" {
 		l.newerLimit = true
 		// The second complaint says more only if the first was about the name.
-		if renamed := try(few); !objectsToBody(&renamed) || strings.Contains(plain.Message, c.api.Layout().NewerMaxTokens) {
+		renamed := try(few)
+		if !objectsToBody(&renamed) || strings.Contains(plain.Message, c.api.Layout().NewerMaxTokens) {
 			plain = renamed
 		}
 	}

@@ -87,7 +87,8 @@ func (s *Scenario) checkExtent(report reporter) {
 		if last >= horizon.Seconds() {
 			report("streams."+strconv.Itoa(i)+".arrivals", "would last over 100 years; raise the rate or send fewer")
 		}
-		mayOutlastWarmup := !known || s.Streams[i].mostTurns() > 1 || s.Streams[i].unread() || last >= s.Warmup.Seconds()
+		mayHaveTurns := s.Streams[i].mostTurns() > 1 || s.Streams[i].unread()
+		mayOutlastWarmup := !known || mayHaveTurns || last >= s.Warmup.Seconds()
 		measured = measured || mayOutlastWarmup
 	}
 	if !measured {

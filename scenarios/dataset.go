@@ -40,6 +40,7 @@ func (st *Stream) readDataset(ctx context.Context, dir string) error {
 		st.corpus = nil
 		return nil
 	}
+	d.Shuffle, d.Fresh = false, false // they change nothing that is read
 	if st.corpus == nil || st.corpus.from != d {
 		set, err := dataset.Read(ctx, inFolder(dir, d.Path), d.MaxConversations, d.CharsPerToken)
 		if err != nil {

@@ -34,7 +34,8 @@ func sent(s *Scenario, text Text) (attempts []*Attempt, requests []string) {
 		for _, m := range text.Messages(s, a) {
 			parts = append(parts, m.Role[:1]+":"+m.Text)
 		}
-		attempts, requests = append(attempts, a), append(requests, fmt.Sprint(strings.Join(parts, " "), " ", a.OutputTokens))
+		attempts = append(attempts, a)
+		requests = append(requests, fmt.Sprint(strings.Join(parts, " "), " ", a.OutputTokens))
 		d.Done(a, a.At, Result{OK: true})
 	}
 }
@@ -43,8 +44,10 @@ const (
 	fiveTokens = "streams.0.output_tokens=5"
 	shareGPT   = `[{"id": "x", "conversations": []},
 		{"conversations": [{"from": "human", "value": "a"}, {"from": "gpt", "value": "12345678"},
-			{"from": "human", "value": "b"}, {"from": "gpt", "value": "1234"}, {"from": "human", "value": "unanswered"}]},
-		{"conversations": [{"from": "system", "value": "s"}, {"from": "human", "value": "c"}, {"from": "gpt", "value": "d"}]}]`
+			{"from": "human", "value": "b"}, {"from": "gpt", "value": "1234"},
+			{"from": "human", "value": "unanswered"}]},
+		{"conversations": [{"from": "system", "value": "s"}, {"from": "human", "value": "c"},
+			{"from": "gpt", "value": "d"}]}]`
 )
 
 func TestDatasetFormats(t *testing.T) {
@@ -111,7 +114,8 @@ func TestPromptsThatBeginAlikeShareSegments(t *testing.T) {
 	if a[0].Prompt[1] != a[1].Prompt[1] || a[0].Prompt[0].ID == a[2].Prompt[0].ID {
 		t.Errorf("fresh prompts: %v, %v and %v", a[0].Prompt, a[1].Prompt, a[2].Prompt)
 	}
-	if requests[0][:99] != requests[1][:99] || requests[0][:20] == requests[2][:20] || requests[0][:20] == nextRun[0][:20] {
+	start := requests[0][:20]
+	if requests[0][:99] != requests[1][:99] || start == requests[2][:20] || start == nextRun[0][:20] {
 		t.Errorf("fresh texts: %.40q, and in the next run %.40q", requests, nextRun)
 	}
 }
@@ -123,7 +127,8 @@ func TestAShuffledDatasetSendsEachOnce(t *testing.T) {
 	}
 	shuffled, _ := s.With("streams.0.dataset.shuffle=true")
 	_, inOrder := sent(s, Text{})
-	if _, got := sent(shuffled, Text{}); slices.Equal(got, inOrder) || !slices.Equal(slices.Sorted(slices.Values(got)), inOrder) {
+	_, got := sent(shuffled, Text{})
+	if slices.Equal(got, inOrder) || !slices.Equal(slices.Sorted(slices.Values(got)), inOrder) {
 		t.Error(got)
 	}
 }
@@ -145,7 +150,8 @@ streams:
 	if c := s.ClientOf(0); c.Timeout.Seconds() != 9 || c.Retries != 0 || s.ClosedLoop() {
 		t.Errorf("%+v", c)
 	}
-	if stored, _ := s.MarshalJSON(); strings.Contains(string(stored), "hush") || strings.Contains(string(stored), `123456"`) {
+	stored, _ := s.MarshalJSON()
+	if strings.Contains(string(stored), "hush") || strings.Contains(string(stored), `123456"`) {
 		t.Errorf("a text was kept: %s", stored)
 	}
 }

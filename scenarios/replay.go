@@ -190,8 +190,8 @@ func (s *Scenario) Replay(streams []Replayed) *Scenario {
 
 // Sustained returns the same mix of traffic as steady Poisson arrivals: about
 // that many conversations in all, starting at perSecond, with each stream
-// keeping its share. A trace's entry counts as one conversation, and a trace
-// that runs out starts over with new text. Nobody times out or retries.
+// keeping its share. A trace's entry counts as one conversation, and a trace or a
+// dataset that runs out starts over with new text. Nobody times out or retries.
 func (s *Scenario) Sustained(perSecond float64, conversations int) *Scenario {
 	c := config.Clone(s)
 	c.Load, c.Warmup, c.Client = 1, 0, Client{}
@@ -207,6 +207,7 @@ func (s *Scenario) Sustained(perSecond float64, conversations int) *Scenario {
 		count := max(1, int(math.Round(share*float64(conversations))))
 		c.Streams[i].Arrivals = Arrivals{Type: poisson, Rate: share * perSecond, Count: count}
 		c.Streams[i].Client = StreamClient{}
+		c.Streams[i].Dataset.Fresh = c.Streams[i].corpus != nil
 	}
 	return c
 }

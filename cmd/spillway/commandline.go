@@ -69,7 +69,8 @@ func redactLaunch(s string) string {
 }
 
 // requestKeys matches an override that holds a stream's body or headers, up to where they begin.
-var requestKeys = regexp.MustCompile(`(?is)^\s*streams\b(?:[^=]*\b(?:body|headers)\b[^=]*=|[^=]*=.*?\b(?:body|headers)\b)`)
+var requestKeys = regexp.MustCompile(
+	`(?is)^\s*streams\b(?:[^=]*\b(?:body|headers)\b[^=]*=|[^=]*=.*?\b(?:body|headers)\b)`)
 
 func redactSet(s string) string {
 	if start := requestKeys.FindString(s); start != "" {

@@ -10,9 +10,10 @@ import (
 
 func TestEveryFlagThatTakesAPathIsGuarded(t *testing.T) {
 	takesPath := regexp.MustCompile("`(FILE|DIR|RUN|DEPLOYMENT)`")
+	guarded := slices.Concat(outputPathFlags, inputPathFlags)
 	for _, cmd := range commands(new(app)) {
 		cmd.Flags().VisitAll(func(f *pflag.Flag) {
-			if takesPath.MatchString(f.Usage) && !slices.Contains(slices.Concat(outputPathFlags, inputPathFlags), f.Name) {
+			if takesPath.MatchString(f.Usage) && !slices.Contains(guarded, f.Name) {
 				t.Errorf("%s --%s is in neither outputPathFlags nor inputPathFlags", cmd.Name(), f.Name)
 			}
 		})

@@ -195,7 +195,8 @@ func (a *app) record(
 	return &meta, err
 }
 
-// publishRecorded tells of a measurement even after an interrupt. It is on disk, so a reader that has gone is no failure.
+// publishRecorded tells of a measurement even after an interrupt. It is on disk,
+// so a reader that has gone is no failure.
 func publishRecorded(ctx context.Context, out *result) error {
 	if err := out.publish(context.WithoutCancel(ctx)); !errors.Is(err, syscall.EPIPE) {
 		return err

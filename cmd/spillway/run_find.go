@@ -113,7 +113,8 @@ func foundText(found findload.Result) renderer {
 	case found.MissedAt == 0:
 		headline = fmt.Sprintf("The limit was not found: no load missed the SLO, up to %g.", found.Load)
 	case !found.Settled:
-		headline = fmt.Sprintf("The search did not settle: %g met the SLO, and %g missed it.", found.Load, found.MissedAt)
+		headline = fmt.Sprintf("The search did not settle: %g met the SLO, and %g missed it.",
+			found.Load, found.MissedAt)
 	}
 	return func(w io.Writer) error {
 		fmt.Fprintf(w, "%s\n\n", headline)

@@ -33,7 +33,8 @@ func addTargetFlags(cmd *cobra.Command) *target {
 	t := new(target)
 	flags := cmd.Flags()
 	flags.StringVar(&t.url, "url", "", "the server's `URL`, with or without a scheme or /v1")
-	flags.StringVar(&t.api, "api", string(loadgen.Chat), "the `API` to load: chat, completions, sglang, responses or anthropic")
+	flags.StringVar(&t.api, "api", string(loadgen.Chat),
+		"the `API` to load: chat, completions, sglang, responses or anthropic")
 	flags.StringVar(&t.model, "model", "", "the model's `NAME` (default the first that the server lists)")
 	flags.BoolVar(&t.tokenIDs, "token-ids", false, "send token ids, not words (completions and sglang)")
 	flags.StringVar(&t.keyEnv, "api-key-env", "",

@@ -35,13 +35,15 @@ var (
 		"format the column as yyyy-mm-dd hh:mm:ss.000")
 
 	// A date, a time of day with seconds, and what follows: AM or PM, and a zone.
-	dateTime    = regexp.MustCompile(`^(?:(.*?)(?:,? +(?:@ +|AT +)?|T|_|:))?(\d{1,2}):(\d\d):(\d\d(?:[.,]\d+)?) *([AP]M)? *(.*)$`)
+	dateTime = regexp.MustCompile(
+		`^(?:(.*?)(?:,? +(?:@ +|AT +)?|T|_|:))?(\d{1,2}):(\d\d):(\d\d(?:[.,]\d+)?) *([AP]M)? *(.*)$`)
 	numericDate = regexp.MustCompile(`^(\d{1,2})[/-](\d{1,2})[/-](\d{4}|\d\d)$`)
 	noSeconds   = regexp.MustCompile(`(^| |T)\d{1,2}:\d\d([.,]\d+)?( *[AP]M)?$`)
 
 	// plainDate drops an access log's brackets, and the odd spaces that browsers and Java put before PM.
-	plainDate = strings.NewReplacer("\u202f", " ", "\u00a0", " ", "\u2009", " ", "[", "", "]", "", "A.M.", "AM", "P.M.", "PM")
-	utcNames  = strings.NewReplacer("UTC", "", "GMT", "", "Z", "")
+	plainDate = strings.NewReplacer(
+		"\u202f", " ", "\u00a0", " ", "\u2009", " ", "[", "", "]", "", "A.M.", "AM", "P.M.", "PM")
+	utcNames = strings.NewReplacer("UTC", "", "GMT", "", "Z", "")
 
 	// dateLayouts are those in which the order of day and month is certain.
 	dateLayouts = []string{

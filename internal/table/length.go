@@ -20,7 +20,8 @@ func tooLong(problems *textfile.Problems) bool {
 	}
 	defer func() { _ = f.Close() }()
 	buffer := make([]byte, 1<<20)
-	for lines, n := 0, 0; err == nil; {
+	for lines := 0; err == nil; {
+		var n int
 		n, err = f.Read(buffer)
 		if lines += bytes.Count(buffer[:n], []byte("\n")); lines > mostLines {
 			problems.Add(0, 0, "there are more rows than the limit of %d; split the file", textfile.MaxRequests)

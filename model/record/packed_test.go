@@ -75,7 +75,9 @@ func TestARunThatIsStillGoingIsNotReplaced(t *testing.T) {
 			t.Errorf("a second run: %v", err)
 		}
 	}
-	request := Request{Prompt: []Segment{{ID: 1, Tokens: 2}}, Answer: 5, HiddenTokens: 3, Buffered: true, Malformed: true}
+	request := Request{
+		Prompt: []Segment{{ID: 1, Tokens: 2}}, Answer: 5, HiddenTokens: 3, Buffered: true, Malformed: true,
+	}
 	if err := errors.Join(first.Write(&request), first.Close(Meta{}), CheckOut(dir, true)); err != nil {
 		t.Fatal(err)
 	}

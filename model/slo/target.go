@@ -22,7 +22,7 @@ var table = []*Target{
 	latency("e2e_p95", "end-to-end p95", e2e, 95, func(o *scenarios.SLO) time.Duration { return o.E2EP95 }),
 	latency("e2e_p99", "end-to-end p99", e2e, 99, func(o *scenarios.SLO) time.Duration { return o.E2EP99 }),
 	latency("max_gap_p99", "longest pause p99", gap, 99, func(o *scenarios.SLO) time.Duration { return o.MaxGapP99 }),
-	latency("answer_p99", "time to answer p99", answer, 99, func(o *scenarios.SLO) time.Duration { return o.AnswerP99 }),
+	latency("answer_p99", "answer time p99", answer, 99, func(o *scenarios.SLO) time.Duration { return o.AnswerP99 }),
 	loss(record.Rejected, func(o *scenarios.SLO) *float64 { return o.MaxRejected }),
 	loss(record.Abandoned, func(o *scenarios.SLO) *float64 { return o.MaxAbandoned }),
 	loss(record.Failed, func(o *scenarios.SLO) *float64 { return o.MaxFailed }),

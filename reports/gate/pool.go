@@ -83,7 +83,8 @@ func (s series) baselines() (badness []float64) {
 	return badness
 }
 
-// allowance is the mean of the badness that each baseline allows: for the tolerance, and with the noise within the runs.
+// allowance is the mean of the badness that each baseline allows: for the tolerance,
+// and with the noise within the runs.
 func (s series) allowance(risk float64) (tolerated, limit float64) {
 	for _, c := range s {
 		own, withNoise := c.limits(risk)

@@ -41,7 +41,8 @@ func TestSeveralBaselines(t *testing.T) {
 		runs := days(c.factors...)
 		run, baselines := runs[len(runs)-1], runs[:len(runs)-1]
 		slices.Reverse(baselines) // their times give the order
-		verdict{run: run, fail: c.fail, says: c.says}.check(t, name, Options{Baselines: baselines, Tolerance: DefaultTolerance})
+		o := Options{Baselines: baselines, Tolerance: DefaultTolerance}
+		verdict{run: run, fail: c.fail, says: c.says}.check(t, name, o)
 	}
 	runs := days(1, 1, 1)
 	runs[1].Complete = false
@@ -78,7 +79,8 @@ func (c cell) history(t *testing.T, trials int, slowdowns ...float64) failures {
 		var runs []*record.Run
 		for day, slowdown := range slowdowns {
 			seed := c.seedOf(trial) << 4
-			runs = append(runs, measure(t, s, server(t, slowdown, sets...), seed+c.otherSeed*uint64(day), seed+uint64(day)))
+			d := server(t, slowdown, sets...)
+			runs = append(runs, measure(t, s, d, seed+c.otherSeed*uint64(day), seed+uint64(day)))
 		}
 		last := len(runs) - 1
 		results[trial], _ = Evaluate(runs[last], Options{Baselines: runs[:last], Tolerance: DefaultTolerance})
@@ -108,7 +110,8 @@ func TestPooledErrorRates(t *testing.T) {
 		slides += trials - c.history(t, trials, slide...).gates
 		gates += trials
 	}
-	found := fmt.Sprintf("of %d: %d false alarms %v, %d slowdowns and %d slides missed", gates, alarms, by, misses, slides)
+	found := fmt.Sprintf("of %d: %d false alarms %v, %d slowdowns and %d slides missed",
+		gates, alarms, by, misses, slides)
 	if t.Log(found); disproves(alarms, gates, mostFalseAlarms) || disproves(max(misses, slides), gates, mostMisses) {
 		t.Error("want at most 2% false alarms and 5% misses")
 	}

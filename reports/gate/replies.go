@@ -51,7 +51,8 @@ func (p pair) compareReplies(ctx context.Context) (comparisons []comparison) {
 }
 
 func (a attempts) showContent() bool {
-	return a.run.Kind == record.Measured && a.count(func(r *record.Request) bool { return r.Answer > 0 || r.Unanswered }) > 0
+	shows := func(r *record.Request) bool { return r.Answer > 0 || r.Unanswered }
+	return a.run.Kind == record.Measured && a.count(shows) > 0
 }
 
 // compareLengths lets replies be shorter by the tolerance. It leaves out runs that asked for different lengths.

@@ -47,7 +47,8 @@ const (
 
 // Warnings judges the run so far.
 func (a *Audit) Warnings() []record.Warning {
-	return slices.Concat(a.checkClient(), a.checkFaults(), a.checkLengths(), a.checkReplies(), a.checkCache(), a.checkLimit())
+	return slices.Concat(
+		a.checkClient(), a.checkFaults(), a.checkLengths(), a.checkReplies(), a.checkCache(), a.checkLimit())
 }
 
 func shareOf(share float64, total int) int { return int(share * float64(total)) }

@@ -71,7 +71,8 @@ func FuzzFrame(f *testing.F) {
 		parsed, ok := chat{}.Decode(next)
 		fits := d.fitsFrame(next)
 		quick, _ := d.Decode(next)
-		agrees := ok && parsed.isOnlyAToken() && quick.Reasoned == parsed.Reasoned && string(quick.Text) == string(parsed.Text)
+		sameOutput := quick.Reasoned == parsed.Reasoned && string(quick.Text) == string(parsed.Text)
+		agrees := ok && parsed.isOnlyAToken() && sameOutput
 		if fits && !agrees {
 			t.Errorf("%s was taken for a token", next)
 		}

@@ -30,10 +30,10 @@ func (responses) Decode(data []byte) (Event, bool) {
 			e.readReasoning(root.Get("delta"))
 		case "response.output_item.added":
 			if root.Get("item.type").Str == "function_call" {
-				e.Calls = []Call{{Index: int(root.Get("output_index").Int()), Arguments: root.Get("item.arguments").Str}}
+				e.readArguments(root, "item.arguments")
 			}
 		case "response.function_call_arguments.delta":
-			e.Calls = []Call{{Index: int(root.Get("output_index").Int()), Arguments: root.Get("delta").Str}}
+			e.readArguments(root, "delta")
 		case "response.completed", "response.incomplete", "response.failed":
 			e.readResponseEnd(root.Get("response"))
 		case "":
@@ -43,6 +43,10 @@ func (responses) Decode(data []byte) (Event, bool) {
 			}
 		}
 	})
+}
+
+func (e *Event) readArguments(event gjson.Result, path string) {
+	e.Calls = []Call{{Index: int(event.Get("output_index").Int()), Arguments: event.Get(path).Str}}
 }
 
 func (e *Event) readResponseEnd(response gjson.Result) {

@@ -150,7 +150,8 @@ var streams = map[string][]streamCase{
 			data(`{"type":"response.incomplete","response":{"status":"incomplete","error":null}}`)},
 		{"cut", badStream, 1, data(`{"type":"response.output_text.delta","delta":"a"}`)},
 		{"failed", "failed 200 server_error", 0,
-			data(`{"type":"response.failed","response":{"status":"failed","error":{"code":"server_error","message":"x"}}}`)},
+			data(`{"type":"response.failed","response":` +
+				`{"status":"failed","error":{"code":"server_error","message":"x"}}}`)},
 		{"error event", "rejected 429 shed", 0, data(`{"type":"error","code":"rate_limit_exceeded","message":"x"}`)},
 	},
 	"anthropic": {

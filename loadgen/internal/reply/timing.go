@@ -44,7 +44,8 @@ func (s *stream) countPiece() {
 	s.token(s.Pieces == 1)
 }
 
-// noteBlank takes an event that has no output. The one that opens or ends a reply is no token, unless it is the only one.
+// noteBlank takes an event that has no output. The one that opens or ends a reply is no token,
+// unless it is the only one.
 func (s *stream) noteBlank(event *codec.Event) {
 	opens, ends := event.NamesRole && s.taken == 1, event.Finish != ""
 	mayBeToken := event.Blank && s.Pieces == 0 && (!opens && !ends || ends && len(s.blanks) == 0)

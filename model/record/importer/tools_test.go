@@ -50,8 +50,11 @@ func TestGuideLLMsWindowAndPrefix(t *testing.T) {
 		}
 	}
 	run, err := read(t, sample(t, "guidellm-prefix"), Options{})
-	if err != nil || run.Requests[0].Prompt[0] != run.Requests[3].Prompt[0] || run.Requests[0].Prompt[0].Tokens != 1000 {
-		t.Errorf("%v: %+v", err, run)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if prefix := run.Requests[0].Prompt[0]; prefix != run.Requests[3].Prompt[0] || prefix.Tokens != 1000 {
+		t.Errorf("%+v", run.Requests)
 	}
 }
 

@@ -56,7 +56,8 @@ func BeforeSlide(values []float64) (best Level, steps int) {
 		mean, variance := stat.PopMeanVariance(taken, nil)
 		fit := Level{Mean: level, freedom: n - 2, leverage: (1 + mean*mean/variance) / n}
 		for i, v := range values {
-			fit.squares += math.Pow(v-level-step*taken[i], 2)
+			residual := v - level - step*taken[i]
+			fit.squares += residual * residual
 		}
 		if steps == 0 || fit.squares < best.squares {
 			best, steps = fit, tried

@@ -167,7 +167,8 @@ func (j jsonReader) moment(o *object, name string, unit time.Duration) time.Dura
 		j.objects.Problem(o.time.offset, "%s %.40q %v", name, o.time.text(), table.ErrRounded)
 	case looksLikeEpoch && unit == time.Millisecond && j.Format == "" && len(j.rows) == 0:
 		j.objects.Problem(o.time.offset, "%s %.40q could be seconds since 1970, or milliseconds; "+
-			"set the trace's format to %s for seconds, or to %s for milliseconds", name, o.time.text(), bailian, mooncake)
+			"set the trace's format to %s for seconds, or to %s for milliseconds",
+			name, o.time.text(), bailian, mooncake)
 	case o.time.text() == "":
 		j.objects.Problem(o.offset, "%s is missing, null or NaN", name)
 	case !ok || at < 0:

@@ -52,7 +52,8 @@ func (f *search) guess(ctx context.Context) (_ guess, found bool) {
 	if f.Load == f.low && limit <= f.low*precision && f.high <= f.low*nearMiss {
 		return guess{}, true
 	}
-	// Whatever the model says, a step must tell something new. Just inside the precision, its verdict may end the search.
+	// Whatever the model says, a step must tell something new.
+	// Just inside the precision, its verdict may end the search.
 	const inside = 0.99
 	load := min(max(limit*aim, f.low*precision*inside), f.high/precision/inside)
 	if limit <= f.low*precision { // all that is lacking is a miss
@@ -134,7 +135,8 @@ func (f *search) predict(ctx context.Context, d *model.Deployment, load float64)
 	}
 	verdict := slo.Judge(s, &result.Summary)
 	strain, _ = strainOf(verdict)
-	return strain, strain > 0 && !slices.ContainsFunc(verdict, func(f slo.Finding) bool { return f.Lack == slo.TooFewTimed })
+	unmodelled := func(f slo.Finding) bool { return f.Lack == slo.TooFewTimed }
+	return strain, strain > 0 && !slices.ContainsFunc(verdict, unmodelled)
 }
 
 // strainOf is the greatest ratio of a figure to its limit, with words for it. A share that is kept counts as
