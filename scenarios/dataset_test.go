@@ -60,7 +60,8 @@ func TestDatasetFormats(t *testing.T) {
 		{"a.json", shareGPT, "u:a 2; u:a a:12345678 u:b 1; s:s u:c 1", nil},
 		{"a.json", shareGPT, "u:a 5; s:s u:c 5", []string{fiveTokens, "streams.0.turns=1"}},
 		{"a.json", shareGPT, "u:a 2; u:a 2", []string{"streams.0.turns=1", "streams.0.dataset.max_conversations=1"}},
-		{"batch", `{"custom_id": "1", "body": {"max_completion_tokens": 9, "messages": [{"role": "user", "content": "a"},
+		{"batch", `{"custom_id": "1", "body": {"max_completion_tokens": 9, "messages": [
+			{"role": "user", "content": "a"},
 			{"role": "assistant", "content": "b"}, {"role": "user", "content": [{"type": "text", "text": "c"}]}]}}
 			{"custom_id": "2", "body": {"instructions": "s", "input": "d", "max_output_tokens": 3}}`,
 			"u:a a:b u:c 9; s:s u:d 3", nil},

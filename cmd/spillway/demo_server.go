@@ -79,7 +79,8 @@ func (d *demo) collect(
 func stretch(run *record.Run, speed float64) {
 	for i := range run.Requests {
 		r := &run.Requests[i]
-		for _, t := range []*time.Duration{&r.Scheduled, &r.Dispatched, &r.Sent, &r.TTFT, &r.E2E, &r.MaxGap, &r.Answer} {
+		times := []*time.Duration{&r.Scheduled, &r.Dispatched, &r.Sent, &r.TTFT, &r.E2E, &r.MaxGap, &r.Answer}
+		for _, t := range times {
 			*t = scale(*t, speed)
 		}
 	}

@@ -106,8 +106,10 @@ type timing struct {
 	goodput func(*record.Targets) *time.Duration // where its bound on a single attempt goes
 	// betweenTokens says that it cannot be seen in a reply that was held back.
 	betweenTokens bool
-	needs         string // what replies must have, and how to get that, for a message
+	needs, remedy string // what replies must have, and how to get that, for a message
 }
+
+const measureIt = "predictions and some imports lack that, so measure it with run"
 
 var (
 	ttft = &timing{
@@ -121,13 +123,15 @@ var (
 		goodput: func(t *record.Targets) *time.Duration { return &t.ITL },
 
 		betweenTokens: true,
-		needs:         "an end time and two tokens or more: raise output_tokens",
+		needs:         "an end time and two tokens or more",
+		remedy:        "raise output_tokens",
 	}
 	e2e = &timing{
 		stats:   func(s *record.Summary) *record.Stats { return &s.E2E },
 		of:      func(r *record.Request) (time.Duration, bool) { return r.E2E, r.E2E >= r.TTFT },
 		goodput: func(t *record.Targets) *time.Duration { return &t.E2E },
-		needs:   "an end time: import a file that has them",
+		needs:   "an end time",
+		remedy:  "import a file that has them",
 	}
 	gap = &timing{
 		stats:   func(s *record.Summary) *record.Stats { return &s.MaxGap },
@@ -135,13 +139,15 @@ var (
 		goodput: func(t *record.Targets) *time.Duration { return &t.MaxGap },
 
 		betweenTokens: true,
-		needs:         "the times of two tokens or more, which no prediction has: measure it with run",
+		needs:         "the times of two tokens or more",
+		remedy:        measureIt,
 	}
 	answer = &timing{
 		stats:   func(s *record.Summary) *record.Stats { return &s.Answer },
 		of:      func(r *record.Request) (time.Duration, bool) { return r.Answer, r.Answer > 0 },
 		goodput: func(t *record.Targets) *time.Duration { return &t.Answer },
-		needs:   "the time at which reasoning ended, which no prediction has: measure it with run",
+		needs:   "the time at which reasoning ended",
+		remedy:  measureIt,
 	}
 )
 

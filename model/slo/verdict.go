@@ -77,8 +77,8 @@ func (f Finding) Need() string {
 		}
 		return need
 	case TooFewTimed:
-		return fmt.Sprintf("%s needs %d replies, and there are %d, with %s, or drop this limit",
-			f.Label, f.Needs(), f.Samples, f.timing.needs)
+		return fmt.Sprintf("%s needs %d replies that have %s, and there are %d: %s, or drop this limit",
+			f.Label, f.Needs(), f.timing.needs, f.Samples, f.timing.remedy)
 	case Buffered:
 		return f.Label + " is unknown, as replies did not come token by token: " +
 			"stream them, and turn off buffering and compression in any proxy"
