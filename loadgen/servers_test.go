@@ -193,7 +193,7 @@ func TestADatasetsTextIsSentAndNotKept(t *testing.T) {
 	const system, user = `{"role":"system","content":"hush"},`, `{"role":"user","content":"say \"é\""}]`
 	for api, want := range map[API]string{
 		Chat:        `"messages":[` + system + user,
-		Responses:   `"input":[` + system + user,
+		Responses:   `"input":[` + strings.ReplaceAll(system+user, "}", `,"type":"message"}`),
 		Anthropic:   `"system":"hush","messages":[` + user,
 		Completions: `"prompt":"hush\n\nsay \"é\""`,
 		SGLang:      `"text":"hush\n\nsay \"é\""`,

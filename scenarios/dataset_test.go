@@ -79,6 +79,8 @@ func TestDatasetFormats(t *testing.T) {
 func TestMistakesInADatasetAreNamed(t *testing.T) {
 	for _, c := range [][]string{
 		{"a.txt", "\n", "has no prompts"},
+		{"a.jsonl", "", "has no prompts"},
+		{"a.jsonl", `{"messages": [{"role": "user", "contents": "a"}]}`, "role and content"},
 		{"a.txt", "a", "give the stream output_tokens"},
 		{"a.txt", "a\ncaf\xe9", "a.txt:2: the line is not UTF-8"},
 		{"a.csv", "id,prompt\n1,a", "name the file .txt"},

@@ -11,13 +11,19 @@ func (responses) Layout() Layout {
 		Path:  "/v1/responses",
 		Words: Wrapping{`"input":[{"role":"user","content":"`, `"}]`},
 		Messages: func(dst []byte, messages []Message) []byte {
-			return appendList(append(dst, `"input":`...), messages, asText)
+			return appendList(append(dst, `"input":`...), messages, asItem)
 		},
 		Model:       "model",
 		MaxTokens:   "max_output_tokens",
 		LeastTokens: 16,                               // OpenAI's own
 		Extras:      Fields{"store": []byte("false")}, // or the server keeps every reply
 	}
+}
+
+// asItem names a message's type, without which llama.cpp refuses an assistant's.
+func asItem(dst []byte, m Message) []byte {
+	dst = asText(dst, m)
+	return append(dst[:len(dst)-len("}")], `,"type":"message"}`...)
 }
 
 // Decode takes output from the deltas alone: the events that close an item or the reply repeat it.

@@ -7,6 +7,7 @@ package dataset
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io"
 	"math"
 	"path/filepath"
@@ -76,7 +77,9 @@ func Read(ctx context.Context, path string, most int, charsPerToken float64) (*S
 		Set: Set{KnowsReplies: true}, problems: &textfile.Problems{Path: path},
 		most: cmp.Or(most, math.MaxInt), tokens: estimator(cmp.Or(charsPerToken, usualCharsPerToken)),
 	}
-	switch text, isJSON := jsonfile.Holds(f); {
+	text, isJSON := jsonfile.Holds(f)
+	switch _, err := text.Peek(1); {
+	case errors.Is(err, io.EOF):
 	case isJSON && extension(path) != ".txt":
 		r.readJSON(jsonfile.NewObjects(text, r.problems))
 	case strings.HasPrefix(extension(path), ".json"), extension(path) == ".csv", extension(path) == ".tsv":

@@ -102,7 +102,8 @@ func (j jsonReader) appendMessages(messages []Message, list gjson.Result) []Mess
 	for _, item := range list.ForEach {
 		o := objectOf(item)
 		speaker, content := strings.ToLower(o.first("role", "from").Str), o.first("content", "value", "text")
-		if speaker == "" || len(messages) > 2*maxTurns {
+		saysNothing := !content.Exists() && !o["tool_calls"].Exists()
+		if speaker == "" || saysNothing || len(messages) > 2*maxTurns {
 			j.objects.Problem(item.Index, "a conversation is a list of up to %d messages, "+
 				"each with role and content, or from and value", 2*maxTurns)
 			return nil
