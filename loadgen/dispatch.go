@@ -235,7 +235,7 @@ func (d *dispatcher) finish(f *flight, r *reply.Reply) {
 		OK:         ok,
 		Retryable:  !ok && r.Reason != record.ReasonBadRequest && d.ctx.Err() == nil,
 		RetryAfter: r.RetryAfter,
-		Down:       foundNoServer(&f.record),
+		Down:       r.Reason == record.ReasonOutage,
 	}
 	d.move()
 

@@ -132,7 +132,9 @@ func longestTimeout(s *scenarios.Scenario) (longest time.Duration) {
 func (c *client) isDown(ctx context.Context) bool {
 	status, _, err := c.server.Get(ctx, c.server.URL(probe.ModelsPath))
 	unreachable := status == 0 && ctx.Err() == nil && !errors.Is(err, context.DeadlineExceeded)
-	return unreachable || status == http.StatusBadGateway
+	// A model server's own router says the same while its breaker is open.
+	noUpstream := status == http.StatusServiceUnavailable && !c.facts.Server.Router
+	return unreachable || noUpstream || status == http.StatusBadGateway
 }
 
 // describe returns what is known of a run before it starts.

@@ -73,9 +73,9 @@ func (w *watchdog) landed(r *record.Request) {
 	}
 }
 
-// foundNoServer leaves out a gateway's time-out, which a long queue causes too.
+// foundNoServer leaves out a gateway's time-out and a router's open breaker, which overload causes too.
 func foundNoServer(r *record.Request) bool {
-	return r.Reason == record.ReasonOutage && r.Code != http.StatusGatewayTimeout
+	return r.Reason == record.ReasonOutage && (r.Status == 0 || r.Code == http.StatusBadGateway)
 }
 
 // ended is asked when the scenario has run out. It returns an error if the server did not last until then.

@@ -14,6 +14,7 @@ type app struct {
 	args   []string
 	stdout io.Writer // for results
 	stderr io.Writer // for progress, warnings and errors
+	inputs []string  // the paths that no output may replace
 
 	// writing is held while the end of the process would leave a file or a RUN half written.
 	writing sync.Mutex
@@ -89,7 +90,7 @@ func (a *app) dispatch(ctx context.Context) error {
 		if run := cmd.RunE; run != nil {
 			cmd.RunE = func(cmd *cobra.Command, args []string) error {
 				started = true
-				if err := checkOutputs(cmd, args); err != nil {
+				if err := a.checkOutputs(cmd, args); err != nil {
 					return badInput(err)
 				}
 				return run(cmd, args)

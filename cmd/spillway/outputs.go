@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -26,19 +27,20 @@ var (
 // mostScenarioBytes keeps a large table or log from being parsed as YAML.
 const mostScenarioBytes = 256 << 10
 
+var keyOfFile = regexp.MustCompile(`(?i)(^model|\.trace|\.dataset|\.path)$`)
+
 // runFiles are the files of a RUN.
 var runFiles = []string{"run.json", "requests.jsonl", "requests.jsonl.gz", "metrics.jsonl", "metrics.jsonl.gz"}
 
 // checkOutputs refuses an output that would replace an input, a part of a RUN, or another output.
-func checkOutputs(cmd *cobra.Command, args []string) error {
-	var inputs []string
+func (a *app) checkOutputs(cmd *cobra.Command, args []string) error {
 	written := map[string]string{} // by path, the flag
 	for _, name := range outputPathFlags {
 		for _, path := range valuesOf(cmd.Flags(), name) {
-			if inputs == nil {
-				inputs = inputsOf(cmd, args)
+			if a.inputs == nil {
+				a.inputs = inputsOf(cmd, args)
 			}
-			if err := checkOutput(path, inputs, written); err != nil {
+			if err := checkOutput(path, a.inputs, written); err != nil {
 				return fmt.Errorf("--%s %s %w; choose another name", name, path, err)
 			}
 			written[path] = name
@@ -106,8 +108,9 @@ func inputsOf(cmd *cobra.Command, args []string) []string {
 		}
 	}
 	for _, set := range given.sets {
-		_, value, _ := strings.Cut(set, "=")
-		inputs = append(inputs, value)
+		if key, value, _ := strings.Cut(set, "="); keyOfFile.MatchString(key) {
+			inputs = append(inputs, value)
+		}
 	}
 	for _, path := range valuesOf(cmd.Flags(), "deployment") {
 		var d model.Deployment

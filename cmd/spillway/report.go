@@ -73,6 +73,12 @@ func (a *app) report(ctx context.Context, dirs []string, f reportFlags) error {
 
 	out := a.newResult()
 	out.writePage(ctx, f.out, page)
+	for _, r := range page.Runs {
+		for _, w := range r.Run.Warnings {
+			w.Message = r.Label + ": " + w.Message
+			out.warn([]record.Warning{w})
+		}
+	}
 	out.warn(page.Warnings)
 	out.notef("wrote %s\n", reports.Plain(f.out))
 	return out.publish(ctx)

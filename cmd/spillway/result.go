@@ -80,6 +80,10 @@ func (r *result) writeFile(path string, render renderer) {
 	if path == "" {
 		return
 	}
+	// The flags have been checked, but not the names that a command gives the files in a folder.
+	if err := checkOutput(path, r.app.inputs, nil); err != nil {
+		r.err = errors.Join(r.err, badInput(fmt.Errorf("%s %w", path, err)))
+	}
 	content := r.render(render)
 	r.parts = append(r.parts, func(context.Context) error { return r.app.writeFile(path, content) })
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math/rand/v2"
 	"reflect"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -96,4 +97,30 @@ func TestWhatCouldNotBeReadIsNotWritten(t *testing.T) {
 	if err := run.Save(t.TempDir(), false); err == nil || !strings.Contains(err.Error(), "token count") {
 		t.Error(err)
 	}
+}
+
+// BenchmarkOpenPacked reports what a run holds once it has been read.
+func BenchmarkOpenPacked(b *testing.B) {
+	const n = 200_000
+	made, dir := &Run{Packed: new(Packed)}, b.TempDir()
+	for i := range n {
+		at := time.Duration(i) * time.Millisecond
+		made.Packed.Put(i, &Request{Seq: i, Dispatched: at, Sent: at, TTFT: at % 997, E2E: time.Second})
+	}
+	if err := made.Save(dir, false); err != nil {
+		b.Fatal(err)
+	}
+	held := func() float64 {
+		var m runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&m)
+		return float64(m.HeapAlloc)
+	}
+	var run *Run
+	before := held()
+	for b.Loop() {
+		run, _ = OpenPacked(b.Context(), dir)
+	}
+	b.ReportMetric((held()-before)/float64(run.Len()), "held-B/request")
+	b.ReportMetric(float64(b.Elapsed())/float64(b.N*run.Len()), "ns/request")
 }

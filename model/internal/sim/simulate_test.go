@@ -109,3 +109,18 @@ func TestASimulationStopsWithItsContext(t *testing.T) {
 		t.Errorf("%v, after %d more attempts", err, ended)
 	}
 }
+
+func TestEachStreamHasItsOwnTimeout(t *testing.T) {
+	const stream = "arrivals: {size: 1}, prompt_tokens: 5000, output_tokens: 1"
+	s, err := scenarios.Parse("s.yaml", []byte("client: {timeout: 1m}\n"+
+		"streams: [{"+stream+"}, {client: {timeout: 1s, retries: 1}, "+stream+"}]"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	d := &deploy.Deployment{}
+	d.Prefill.TokensPerS = 1000
+	r, err := Simulate(t.Context(), s, d, Trial{})
+	if err != nil || r.Summary.Streams[0].Outcomes.OK != 1 || r.Summary.Streams[1].Outcomes.Abandoned != 2 {
+		t.Errorf("%v: %+v", err, r)
+	}
+}
