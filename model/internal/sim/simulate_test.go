@@ -112,15 +112,10 @@ func TestASimulationStopsWithItsContext(t *testing.T) {
 
 func TestEachStreamHasItsOwnTimeout(t *testing.T) {
 	const stream = "arrivals: {size: 1}, prompt_tokens: 5000, output_tokens: 1"
-	s, err := scenarios.Parse("s.yaml", []byte("client: {timeout: 1m}\n"+
-		"streams: [{"+stream+"}, {client: {timeout: 1s, retries: 1}, "+stream+"}]"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	d := &deploy.Deployment{}
-	d.Prefill.TokensPerS = 1000
-	r, err := Simulate(t.Context(), s, d, Trial{})
-	if err != nil || r.Summary.Streams[0].Outcomes.OK != 1 || r.Summary.Streams[1].Outcomes.Abandoned != 2 {
-		t.Errorf("%v: %+v", err, r)
+	s := mustScenario(t, "client: {timeout: 1m}\n"+
+		"streams: [{"+stream+"}, {client: {timeout: 1s, retries: 1}, "+stream+"}]")
+	p := mustPredict(t, s, mustDeployment(t, "prefill.tokens_per_s=1000"))
+	if patient, hasty := p.Streams[0].Outcomes, p.Streams[1].Outcomes; patient.OK != 1 || hasty.Abandoned != 2 {
+		t.Errorf("%+v and %+v", patient, hasty)
 	}
 }
