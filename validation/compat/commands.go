@@ -42,6 +42,10 @@ func flagBreaks(path string, released, today map[string]flag) []string {
 	for name, before := range released {
 		after, kept := today[name]
 		shorthandKept := before.Shorthand == "" || after.Shorthand == before.Shorthand
+		// A flag that has become repeatable takes one value as it did.
+		if before.Type == "string" && after.Type == "stringArray" && after.Default == "[]" {
+			after.Type, after.Default = before.Type, ""
+		}
 		switch {
 		case !kept:
 			breaks = append(breaks, fmt.Sprintf("%s --%s: removed", path, name))
