@@ -175,13 +175,7 @@ func (a *app) record(
 	// Whatever reads our progress may end first, as tee does at Ctrl-C.
 	signal.Ignore(syscall.SIGPIPE)
 	clearProgress := a.showProgress(&cfg)
-	cores, show := coresFor(s), cfg.Progress
-	cfg.Progress = func(p loadgen.Progress) {
-		cores.look()
-		show(p)
-	}
 	meta, err := loadgen.Run(ctx, s, cfg, folder)
-	cores.release()
 	clearProgress()
 	if !folder.begun() {
 		return nil, loadError(err)
