@@ -48,6 +48,12 @@ type Step struct {
 	strain float64 // 1 at the limit
 }
 
+// wasAlone reports whether the step's requests seldom met each other.
+func (s *Step) wasAlone() bool {
+	const fewInFlight = 0.25 // on average, by Little's law
+	return s.Run.Complete && s.Summary.Throughput.Offered*s.Summary.E2E.Mean < fewInFlight
+}
+
 // Result is what a search found.
 type Result struct {
 	// Load is the highest that met the SLO, and MissedAt the lowest that missed it. Each is 0 if there was none.
@@ -96,6 +102,9 @@ func Search(ctx context.Context, s *scenarios.Scenario, measure Measure) (Result
 			f.narrow(next.load, same.missed)
 		} else if err := f.step(ctx, loaded, next, measure); err != nil {
 			return f.Result, err
+		}
+		if f.low == 0 && f.Steps[len(f.Steps)-1].wasAlone() {
+			break // a lighter load would only take longer to miss
 		}
 		var found bool
 		if next, found = f.guess(ctx); found || next.load < leastLoad {

@@ -80,6 +80,10 @@ func TestSearchesWithoutAnAnswer(t *testing.T) {
 	if err != nil || found.Load != 0 || found.Settled || len(found.Steps) != 2 {
 		t.Errorf("a target out of reach: %v, load %v after %d steps", err, found.Load, len(found.Steps))
 	}
+	found, err = Search(t.Context(), scenario(t, "rate: 5, count: 20", "ttft_p50: 1ms"), simulated(t))
+	if err != nil || found.Load != 0 || len(found.Steps) != 2 {
+		t.Errorf("out of reach even alone: %v, load %v after %d steps", err, found.Load, len(found.Steps))
+	}
 	found, err = Search(t.Context(), scenario(t, "rate: 1, count: 20", "ttft_p99: 1h"), simulated(t))
 	if err == nil || !strings.Contains(err.Error(), "needs at least 100") || found.Load != 0 {
 		t.Errorf("too few requests: %v, load %v", err, found.Load)

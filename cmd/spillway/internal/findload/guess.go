@@ -18,6 +18,8 @@ import (
 const (
 	// mostJump bounds how far a step may go beyond all that was measured.
 	mostJump = 8
+	// mostDrop is less, since a scenario with a count takes that many times as long.
+	mostDrop = 4
 	// A step aims a little under the limit, so that it is likely to pass and to be near enough.
 	aim = 0.98
 	// After so many steps the model has had its chance, and the search bisects.
@@ -108,7 +110,7 @@ func (f *search) modelledLimit(ctx context.Context) (limit float64, known bool) 
 
 	low, high := f.low, f.high
 	if low == 0 {
-		low = high / mostJump
+		low = high / mostDrop
 	} else if math.IsInf(high, 1) {
 		high = low * mostJump
 	}
