@@ -94,6 +94,23 @@ func (f *fleet) roots(role string) (roots []*url.URL) {
 	return roots
 }
 
+// Worker is one server behind a router.
+type Worker struct {
+	Root *url.URL
+	Role string
+}
+
+func (q *inquiry) reachableWorkers() (workers []Worker) {
+	for _, role := range []string{servers.Colocated, servers.Prefill, servers.Decode} {
+		for _, root := range q.fleet.roots(role) {
+			if meansTheSameHere(root.Hostname(), q.server.URL("").Hostname()) {
+				workers = append(workers, Worker{root, role})
+			}
+		}
+	}
+	return workers
+}
+
 // visit reads one worker's account of itself. Its errors hold no address, as they are stored.
 func (q *inquiry) visit(ctx context.Context, root *url.URL, paths []string, role string) (servers.Settings, error) {
 	if !meansTheSameHere(root.Hostname(), q.server.URL("").Hostname()) {

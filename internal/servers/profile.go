@@ -43,6 +43,8 @@ type Profile struct {
 	Front     Front     `yaml:"front"`   // of an engine
 	CapFile   CapFile   `yaml:"cap_file"`
 
+	Monitoring Monitoring `yaml:"monitoring"`
+
 	Metrics  map[string]Metric `yaml:"metrics"`
 	Log      Log               `yaml:"log"`
 	Wire     Wire              `yaml:"wire"`

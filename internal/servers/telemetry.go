@@ -47,6 +47,29 @@ const (
 	HostTotalTokens  Quantity = "host_total_tokens" // of one rank
 )
 
+// The quantities that only a history of metrics uses.
+const (
+	Received       Quantity = "received"        // calls that ask for text, valid or not
+	Invalid        Quantity = "invalid"         // calls refused as malformed or not allowed
+	RouterRejected Quantity = "router_rejected" // by a router's own limits
+	PoolTokens     Quantity = "pool_tokens"     // of one rank
+	PageTokens     Quantity = "page_tokens"
+	AcceptLength   Quantity = "accept_length"
+)
+
+// The quantities of a page of loads, beside Running and Waiting. All are totals since the server started.
+const (
+	Queued       Quantity = "queued" // requests that reached the scheduler, rejected ones included
+	QueuedTokens Quantity = "queued_tokens"
+	Passes       Quantity = "passes" // of prefill
+	PassTokens   Quantity = "pass_tokens"
+	PassMicros   Quantity = "pass_micros"
+	Steps        Quantity = "steps" // of decode, apart from the first after a pause or a prefill
+	StepRequests Quantity = "step_requests"
+	StepTokens   Quantity = "step_tokens"
+	StepMicros   Quantity = "step_micros"
+)
+
 // The quantities of histograms, in seconds or in tokens.
 const (
 	TTFT          Quantity = "ttft"
@@ -55,6 +78,7 @@ const (
 	QueueTime     Quantity = "queue_time"
 	PromptLengths Quantity = "prompt_lengths"
 	OutputLengths Quantity = "output_lengths"
+	NewLengths    Quantity = "new_lengths" // of prompts, less their cached tokens
 )
 
 // Metric describes one Prometheus metric.
@@ -114,6 +138,26 @@ var knownMetrics = sync.OnceValue(func() map[string]KnownMetric {
 	}
 	return known
 })
+
+// Monitoring says how a server can be watched.
+type Monitoring struct {
+	// Flag turns its metrics on. It is empty if they always are.
+	Flag string `yaml:"flag"`
+	// LoadsPath is a JSON page whose list loads has an entry for each rank. Loads gives their fields by path.
+	LoadsPath string              `yaml:"loads_path"`
+	Loads     map[string]Quantity `yaml:"loads"`
+}
+
+// MetricsHint says how to turn on the metrics of the engines that need it.
+func MetricsHint() string {
+	var ways []string
+	for _, p := range All() {
+		if p.Monitoring.Flag != "" {
+			ways = append(ways, p.Title+" with "+p.Monitoring.Flag)
+		}
+	}
+	return "start " + strings.Join(ways, ", or ")
+}
 
 // Log holds the words by which lines of an engine's log are known. It is empty where we read no log.
 type Log struct {

@@ -91,6 +91,25 @@ const (
 	NoEvictions      Code = "no_evictions"
 )
 
+// Observations of production.
+const (
+	CallsLeftOut        Code = "calls_left_out"
+	NoMetrics           Code = "no_metrics"
+	NoTTFT              Code = "no_ttft"
+	CoarseTimes         Code = "coarse_times"
+	HistoryBroken       Code = "history_broken"
+	MixedDeployments    Code = "mixed_deployments"
+	ReplicasAssumed     Code = "replicas_assumed"
+	ReplicasVaried      Code = "replicas_varied"
+	RejectionsEstimated Code = "rejections_estimated"
+	RetriesUnknown      Code = "retries_unknown"
+	LengthsDrawn        Code = "lengths_drawn"
+	ReuseUnknown        Code = "reuse_unknown"
+	QuietServer         Code = "quiet_server"
+	ServerChanged       Code = "server_changed"
+	TrafficChanged      Code = "traffic_changed"
+)
+
 // Scheduler logs.
 const (
 	LogOnly        Code = "log_only"

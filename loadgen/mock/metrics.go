@@ -119,7 +119,9 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 			out <- series(name, value, nil)
 		}
 		for label, quantity := range metric.By {
-			out <- series(name, now[quantity], prometheus.Labels{metric.Label: label})
+			if value, known := now[quantity]; known {
+				out <- series(name, value, prometheus.Labels{metric.Label: label})
+			}
 		}
 		if metric.Role == servers.RoleInfo {
 			m.collectInfo(name, out)

@@ -147,6 +147,21 @@ metrics:
   sglang:queue_time_seconds: {shows: queue_time}
   sglang:prompt_tokens_histogram: {shows: prompt_lengths}
   sglang:generation_tokens_histogram: {shows: output_lengths}
+  sglang:uncached_prompt_tokens_histogram: {shows: new_lengths}
+  sglang:max_total_num_tokens: {shows: pool_tokens}
+  sglang:page_size: {shows: page_tokens}
+  sglang:spec_accept_length: {shows: accept_length}
+  sglang:http_requests_total:
+    label: endpoint
+    by:
+      /generate: received
+      /v1/completions: received
+      /v1/chat/completions: received
+      /v1/responses: received
+      /v1/messages: received
+  sglang:http_responses_total: {label: status_code, by: {"400": invalid, "401": invalid, "422": invalid}}
+
+monitoring: {flag: --enable-metrics}
 
 log:
   arguments: server_args=

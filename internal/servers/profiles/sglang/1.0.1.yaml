@@ -17,6 +17,21 @@ kv:
   skips_shared_indexers: true
   checkpoint_dtype: true # mem_cache/kv_cache_dtype.py
   indexed_fp8_gpus: [b200-sxm, b300-sxm, gb200, gb300] # arg_groups/overrides.py, for the trtllm backend
+monitoring: # managers/load_snapshot.py, and _accumulate_decode_moment in managers/scheduler.py
+  loads_path: /v1/loads
+  loads:
+    num_running_reqs: running
+    num_waiting_reqs: waiting
+    max_total_num_tokens: pool_tokens
+    total_received_reqs: queued
+    total_received_tokens: queued_tokens
+    total_prefill_steps: passes
+    total_prefill_uncached_tokens: pass_tokens
+    total_prefill_busy_us: pass_micros
+    decode_moments.0: steps
+    decode_moments.1: step_requests
+    decode_moments.2: step_micros
+    decode_moments.5: step_tokens
 
 # Recorded on the rig. The mock imitates only the newest release.
 replies:

@@ -82,6 +82,7 @@ metrics:
   smg_worker_requests_active: {role: running}
   smg_http_rate_limit_total: {role: value}
   smg_worker_retries_total: {role: value}
+  smg_http_responses_total: {label: status_code, by: {"429": router_rejected, "408": router_rejected}}
 
 wire:
   text_prompts_only: true

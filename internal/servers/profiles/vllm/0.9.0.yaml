@@ -88,6 +88,7 @@ metrics:
   vllm:cache_config_info: {role: info}
   vllm:time_to_first_token_seconds: {shows: ttft}
   vllm:inter_token_latency_seconds: {shows: itl}
+  vllm:time_per_output_token_seconds: {shows: itl} # the older name of the above
   vllm:e2e_request_latency_seconds: {shows: e2e}
   vllm:request_queue_time_seconds: {shows: queue_time}
   vllm:request_prompt_tokens: {shows: prompt_lengths}

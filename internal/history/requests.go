@@ -1,0 +1,117 @@
+package history
+
+import (
+	"github.com/spillway-llm/spillway/internal/servers"
+)
+
+// Engines count the same things under other names and at other moments. This file picks the best count of each.
+
+// Answered is how many requests got a first token.
+func (f Fleet) Answered(span Span) float64 {
+	switch {
+	case f.Has(servers.TTFT):
+		return f.Tally(servers.TTFT, span).Count
+	case f.Has(servers.Queued):
+		return max(f.Increase(servers.Queued, span)-f.Waiting(span), 0)
+	}
+	return f.Finished(span)
+}
+
+// Finished is how many requests ended.
+func (f Fleet) Finished(span Span) float64 {
+	switch {
+	case f.Has(servers.E2E):
+		return f.Tally(servers.E2E, span).Count
+	case f.Has(servers.Finished):
+		return f.Increase(servers.Finished, span)
+	case f.Has(servers.TTFT) || f.Has(servers.Queued):
+		return max(f.Answered(span)-f.growth(servers.Running, span), 0)
+	}
+	return 0
+}
+
+func (f Fleet) growth(q servers.Quantity, span Span) float64 {
+	return f.Level(q, span.To) - f.Level(q, span.From)
+}
+
+// Waiting is by how many requests the queue grew.
+func (f Fleet) Waiting(span Span) float64 {
+	return f.growth(servers.Waiting, span) + f.growth(servers.NotStarted, span)
+}
+
+// Prompts tallies the lengths of prompts, cached tokens included.
+func (f Fleet) Prompts(span Span) Tally {
+	switch {
+	case f.Has(servers.PromptLengths):
+		return f.Tally(servers.PromptLengths, span)
+	case f.Has(servers.PromptTokens):
+		return Tally{f.Finished(span), f.Increase(servers.PromptTokens, span)}
+	}
+	return Tally{f.Increase(servers.Queued, span), f.Increase(servers.QueuedTokens, span)}
+}
+
+// Outputs tallies the lengths of replies.
+func (f Fleet) Outputs(span Span) Tally {
+	switch {
+	case f.Has(servers.OutputLengths):
+		return f.Tally(servers.OutputLengths, span)
+	case f.Has(servers.DecodedTokens):
+		return Tally{f.Finished(span), f.Increase(servers.DecodedTokens, span)}
+	}
+	answered := f.Answered(span) // each got its first token from prefill
+	return Tally{answered, answered + f.Increase(servers.StepTokens, span)}
+}
+
+// Prefilled is the prompt tokens, cached ones included, of about the requests that were answered in a span.
+func (f Fleet) Prefilled(span Span) float64 {
+	switch {
+	case f.Has(servers.ComputedTokens):
+		return f.Increase(servers.ComputedTokens, span) + f.Increase(servers.CachedTokens, span)
+	case f.Has(servers.PromptTokens):
+		return f.Increase(servers.PromptTokens, span)
+	}
+	return f.Prompts(span).Sum
+}
+
+// HitRate is the share of prompt tokens that were found in a cache, if that is known.
+func (f Fleet) HitRate(span Span) (rate float64, known bool) {
+	all, hits := f.Prefilled(span), f.Increase(servers.DeviceHitTokens, span)+f.Increase(servers.HostHitTokens, span)
+	switch {
+	case f.Has(servers.ComputedTokens):
+		hits = f.Increase(servers.CachedTokens, span)
+	case f.Has(servers.LookedUpTokens):
+		all = f.Increase(servers.LookedUpTokens, span)
+	case f.Has(servers.PassTokens):
+		hits = all - f.Increase(servers.PassTokens, span)
+	case !f.Has(servers.DeviceHitTokens):
+		return 0, false
+	}
+	return min(max(Tally{all, hits}.Mean(), 0), 1), true
+}
+
+// Rejected is how many attempts the engines turned away, and whether that is only an estimate.
+//
+// An engine that counts no rejection may count arrivals. What arrived, was valid, and neither
+// got a first token nor is still on its way to one must have been rejected or abandoned.
+func (f Fleet) Rejected(span Span) (rejected float64, estimated bool) {
+	counted := f.Increase(servers.InFlightRejected, span) + f.Increase(servers.BacklogRejected, span)
+	if !f.Has(servers.Received) || !f.Has(servers.TTFT) {
+		return counted, false
+	}
+	arrived := f.Increase(servers.Received, span) - f.Increase(servers.Invalid, span)
+	return arrived - f.Answered(span) - f.Waiting(span), true
+}
+
+// RouterRejected is how many attempts a router turned away before any engine saw them.
+func (h *History) RouterRejected(span Span) float64 {
+	return h.router.Increase(servers.RouterRejected, span)
+}
+
+// Tokens is the prompt and output tokens that were served in each of some spans.
+func (f Fleet) Tokens(parts []Span) []float64 {
+	tokens := make([]float64, len(parts))
+	for i, part := range parts {
+		tokens[i] = f.Prefilled(part) + f.Outputs(part).Sum
+	}
+	return tokens
+}
