@@ -5,6 +5,7 @@ import (
 	"io"
 
 	"github.com/spillway-llm/spillway/model"
+	"github.com/spillway-llm/spillway/model/observe"
 	"github.com/spillway-llm/spillway/model/plan"
 	"github.com/spillway-llm/spillway/model/record"
 	"github.com/spillway-llm/spillway/reports/gate"
@@ -42,6 +43,11 @@ func WriteComparison(w io.Writer, measured, predicted record.Summary) error {
 
 // WriteFit writes a fit's estimates, and each run beside its replay.
 func WriteFit(w io.Writer, f *model.Fitted) error { return write(w, terminal.Fit(f)) }
+
+// WriteObservation writes what production showed, and how well its replay matches.
+func WriteObservation(w io.Writer, o *observe.Observation) error {
+	return write(w, terminal.Observation(o))
+}
 
 // WritePrediction writes what a prediction adds to its summary: the intervals, and what the server did.
 func WritePrediction(w io.Writer, p *model.Prediction) error { return write(w, terminal.Prediction(p)) }

@@ -27,6 +27,7 @@ func commands(a *app) []*cobra.Command {
 		newRunCommand(a),
 		newImportCommand(a),
 		newMergeCommand(a),
+		newObserveCommand(a),
 		newFitCommand(a),
 		newPredictCommand(a),
 		newPlanCommand(a),

@@ -27,6 +27,8 @@ func (a *app) commandLine() string {
 		flag, value := splitFlag(args[i])
 		redact := redactors[flag]
 		switch {
+		case redact == nil && isAddress(args[i]): // a source
+			args[i] = redactURL(args[i])
 		case redact == nil:
 		case flag != args[i]:
 			args[i] = strings.TrimSuffix(args[i], value) + redact(value)

@@ -36,7 +36,8 @@ var layers = map[string][]string{
 	"internal/servers/stored":  {"internal/servers", "model/record"},
 	"internal/recorded":        {}, // for tests
 	"internal/remote":          {},
-	"internal/probe":           slices.Concat(profiles, []string{"model/record", "internal/remote"}),
+	"internal/history":         slices.Concat(profiles, []string{"model/record"}),
+	"internal/probe":           slices.Concat(profiles, []string{"model/record", "internal/remote", "internal/history"}),
 	"scenarios":                {},
 	"model/record":             {},
 	"model/internal/benchtool": slices.Concat(profiles, []string{"model/record"}),
@@ -49,9 +50,10 @@ var layers = map[string][]string{
 	"model/internal":           slices.Concat(belowModel, benchmarks, []string{"model/internal/sim", "model/internal/cost"}),
 	"model":                    slices.Concat(belowModel, benchmarks, []string{"model/internal/sim", "model/internal"}),
 	"model/plan":               slices.Concat(belowModel, []string{"model/internal/sim"}),
+	"model/observe":            slices.Concat(belowModel, []string{"model/internal/sim", "model/internal", "internal/history"}),
 	"loadgen":                  slices.Concat(records, profiles, []string{"internal/probe", "internal/remote"}),
 	"loadgen/mock":             {"model/engine", "internal/servers"},
-	"reports":                  slices.Concat(belowModel, []string{"model", "model/plan"}),
+	"reports":                  slices.Concat(belowModel, []string{"model", "model/plan", "model/observe"}),
 }
 
 // online are the layers that may use the network. No other layer may import one of them.

@@ -107,7 +107,7 @@ func longest(series []*Series) *Series {
 // anchorOf returns the series that best shows when a replica was scraped, or nil if these are no engine's.
 func anchorOf(series []*Series) *Series {
 	anchors := slices.DeleteFunc(slices.Clone(series), func(s *Series) bool {
-		return s.quantity != servers.Running && s.quantity != servers.TTFT
+		return s.quantity != servers.Running && s.metric.Shows != servers.TTFT
 	})
 	if len(anchors) == 0 {
 		return nil
@@ -169,7 +169,7 @@ func startedWithin(series []*Series, anchor *Series, all Span) bool {
 	}
 	var first, most float64
 	for _, s := range series {
-		if s.quantity != servers.TTFT || s.part != count || s.samples[0].at > anchor.samples[0].at {
+		if s.metric.Shows != servers.TTFT || s.part != count || s.samples[0].at > anchor.samples[0].at {
 			continue
 		}
 		first += s.samples[0].value

@@ -47,6 +47,9 @@ type key struct {
 	bound    float64 // of a bucket
 }
 
+// unstreamedTTFT counts first tokens, but its times are too long: such replies are reported many tokens at a time.
+const unstreamedTTFT servers.Quantity = "unstreamed_ttft"
+
 // Series is one series being collected.
 type Series struct {
 	key
@@ -68,6 +71,9 @@ func (c *Collector) Series(name Name, labels Labels) *Series {
 		c.models[model] = true
 	}
 	k := key{quantity: cmp.Or(m.By[labels.own(m.Label)], m.Shows), part: name.part}
+	if k.quantity == servers.TTFT && strings.EqualFold(labels.own("is_streaming"), "false") {
+		k.quantity = unstreamedTTFT
+	}
 	if name.part == bucket {
 		var err error
 		if k.bound, err = strconv.ParseFloat(labels["le"], 64); err != nil || !(k.bound >= 0) {

@@ -1,6 +1,8 @@
 package history
 
 import (
+	"time"
+
 	"github.com/spillway-llm/spillway/internal/servers"
 )
 
@@ -9,13 +11,18 @@ import (
 // Answered is how many requests got a first token.
 func (f Fleet) Answered(span Span) float64 {
 	switch {
-	case f.Has(servers.TTFT):
-		return f.Tally(servers.TTFT, span).Count
+	case f.countsAnswers():
+		return f.Tally(servers.TTFT, span).Count + f.Tally(unstreamedTTFT, span).Count
 	case f.Has(servers.Queued):
-		return max(f.Increase(servers.Queued, span)-f.Waiting(span), 0)
+		return max(f.Increase(servers.Queued, span)-f.backlogGrowth(span), 0)
 	}
 	return f.Finished(span)
 }
+
+func (f Fleet) countsAnswers() bool { return f.Has(servers.TTFT) || f.Has(unstreamedTTFT) }
+
+// Admitted is how many requests joined a queue.
+func (f Fleet) Admitted(span Span) float64 { return max(f.Answered(span)+f.backlogGrowth(span), 0) }
 
 // Finished is how many requests ended.
 func (f Fleet) Finished(span Span) float64 {
@@ -24,7 +31,7 @@ func (f Fleet) Finished(span Span) float64 {
 		return f.Tally(servers.E2E, span).Count
 	case f.Has(servers.Finished):
 		return f.Increase(servers.Finished, span)
-	case f.Has(servers.TTFT) || f.Has(servers.Queued):
+	case f.countsAnswers() || f.Has(servers.Queued):
 		return max(f.Answered(span)-f.growth(servers.Running, span), 0)
 	}
 	return 0
@@ -34,10 +41,12 @@ func (f Fleet) growth(q servers.Quantity, span Span) float64 {
 	return f.Level(q, span.To) - f.Level(q, span.From)
 }
 
-// Waiting is by how many requests the queue grew.
-func (f Fleet) Waiting(span Span) float64 {
-	return f.growth(servers.Waiting, span) + f.growth(servers.NotStarted, span)
+// Backlog is how many requests were waiting at a moment.
+func (f Fleet) Backlog(moment time.Duration) float64 {
+	return f.Level(servers.Waiting, moment) + f.Level(servers.NotStarted, moment)
 }
+
+func (f Fleet) backlogGrowth(span Span) float64 { return f.Backlog(span.To) - f.Backlog(span.From) }
 
 // Prompts tallies the lengths of prompts, cached tokens included.
 func (f Fleet) Prompts(span Span) Tally {
@@ -73,6 +82,25 @@ func (f Fleet) Prefilled(span Span) float64 {
 	return f.Prompts(span).Sum
 }
 
+// AnsweredPrompts tallies the prompts of the requests that were answered in a span, as nearly as can be told.
+// Most counters move only when a request ends, which may be several scrapes later.
+func (f Fleet) AnsweredPrompts(span Span) Tally {
+	if f.Has(servers.ComputedTokens) || f.Has(servers.LookedUpTokens) {
+		return Tally{f.Answered(span), f.Prefilled(span)}
+	}
+	return f.Prompts(span)
+}
+
+// ITL tallies the times between tokens. An engine that speculates may count one for each step.
+func (f Fleet) ITL(span Span) Tally {
+	if f.Has(servers.ITL) || !f.Has(servers.E2E) || !f.Has(servers.TTFT) {
+		return f.Tally(servers.ITL, span)
+	}
+	e2e := f.Tally(servers.E2E, span)
+	decoding := max(e2e.Mean()-f.Tally(servers.TTFT, span).Mean(), 0)
+	return Tally{e2e.Count * (f.Outputs(span).Mean() - 1), e2e.Count * decoding}
+}
+
 // HitRate is the share of prompt tokens that were found in a cache, if that is known.
 func (f Fleet) HitRate(span Span) (rate float64, known bool) {
 	all, hits := f.Prefilled(span), f.Increase(servers.DeviceHitTokens, span)+f.Increase(servers.HostHitTokens, span)
@@ -95,11 +123,11 @@ func (f Fleet) HitRate(span Span) (rate float64, known bool) {
 // got a first token nor is still on its way to one must have been rejected or abandoned.
 func (f Fleet) Rejected(span Span) (rejected float64, estimated bool) {
 	counted := f.Increase(servers.InFlightRejected, span) + f.Increase(servers.BacklogRejected, span)
-	if !f.Has(servers.Received) || !f.Has(servers.TTFT) {
+	if !f.Has(servers.Received) || !f.countsAnswers() {
 		return counted, false
 	}
 	arrived := f.Increase(servers.Received, span) - f.Increase(servers.Invalid, span)
-	return arrived - f.Answered(span) - f.Waiting(span), true
+	return arrived - f.Answered(span) - f.backlogGrowth(span), true
 }
 
 // RouterRejected is how many attempts a router turned away before any engine saw them.
@@ -114,4 +142,18 @@ func (f Fleet) Tokens(parts []Span) []float64 {
 		tokens[i] = f.Prefilled(part) + f.Outputs(part).Sum
 	}
 	return tokens
+}
+
+// LimitReached guesses the engine's limit on requests from the most that a replica held at any scrape.
+// inFlight says that the limit counts running requests too, and is for a whole replica.
+func (f Fleet) LimitReached(span Span, inFlight bool) (most float64) {
+	if !inFlight {
+		return max(f.Peak(servers.Waiting, span), f.Peak(servers.NotStarted, span))
+	}
+	for _, r := range f {
+		for _, step := range r.steps(span) {
+			most = max(most, Fleet{r}.Backlog(step.To)+Fleet{r}.Level(servers.Running, step.To))
+		}
+	}
+	return most
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/spillway-llm/spillway/internal/servers"
 	"github.com/spillway-llm/spillway/internal/units"
 	"github.com/spillway-llm/spillway/internal/warn"
+	"github.com/spillway-llm/spillway/model/record"
 )
 
 const (
@@ -45,12 +46,12 @@ type watched struct {
 // Watch scrapes live servers, and the workers of routers, for so long.
 func Watch(
 	ctx context.Context, targets []*Target, into *history.Collector, length time.Duration, progress func(string),
-) ([]warn.Warning, error) {
+) ([]record.Warning, error) {
 	into.PlacedBy = placeLabel
 	all := watchedOf(targets, into)
 	every := min(max(length/watchScrapes, fastestScrape), slowestScrape, length)
 	began := time.Now()
-	var warnings []warn.Warning
+	var warnings []record.Warning
 	for scrape := 0; ; scrape++ {
 		scrapeAll(ctx, all, into)
 		if err := cmp.Or(ctx.Err(), into.Err()); err != nil {
@@ -149,7 +150,7 @@ func (w *watched) collectLoads(into *history.Collector) {
 }
 
 // judgeFirstScrape ends a watch at once that could show nothing, or only a part of a router's traffic.
-func judgeFirstScrape(targets []*Target, all []*watched) (warnings []warn.Warning, _ error) {
+func judgeFirstScrape(targets []*Target, all []*watched) (warnings []record.Warning, _ error) {
 	for _, t := range targets {
 		if t.Facts.Server.Router && len(t.Facts.Workers) == 0 && len(all) == 0 {
 			return nil, history.Mendable(fmt.Errorf("%s is a router whose workers cannot be read from here: "+

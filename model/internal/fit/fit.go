@@ -39,6 +39,8 @@ type Input struct {
 	Runs []*record.Run
 	// Logs and Totals are paths.
 	Logs, Totals []string
+	// Observed is what production showed, beside any runs that were cut from its log.
+	Observed evidence.Observed
 	// Known, which may be nil, holds keys to keep. Those that the server reported come next.
 	Known *deploy.Deployment
 	// Progress, if set, is told what each stage does as it begins.
@@ -52,6 +54,7 @@ type fitting struct {
 	runs   []*record.Run // those that can be used
 	totals []totals.Run
 	logs   *logfit.Logs // nil if there are none
+	seen   evidence.Observed
 	best   candidate
 
 	reportedEngine string // by the runs' server

@@ -18,7 +18,7 @@ import (
 
 // begin gathers the evidence, and makes a first candidate of what is known.
 func begin(ctx context.Context, in Input) (*fitting, error) {
-	f := &fitting{Draft: estimate.NewDraft()}
+	f := &fitting{Draft: estimate.NewDraft(), seen: in.Observed}
 	for _, run := range in.Runs {
 		f.take(run)
 	}
@@ -54,7 +54,7 @@ func begin(ctx context.Context, in Input) (*fitting, error) {
 // reported, and then those that the logs state.
 func (f *fitting) settle(ctx context.Context, in Input) (err error) {
 	known := in.Known
-	if len(f.runs)+len(f.totals) > 0 {
+	if len(f.runs)+len(f.totals)+len(f.seen.Spells) > 0 {
 		server, mixed := f.server()
 		if mixed {
 			f.Warn(warn.DifferentServers,
@@ -108,7 +108,7 @@ func nameOf(run *record.Run) string { return cmp.Or(run.Name, "a run") }
 // server returns what the last run or total that knows says of the server, and whether
 // they disagree on something that changes its speed.
 func (f *fitting) server() (last record.Server, mixed bool) {
-	var accounts []record.Server
+	accounts := []record.Server{f.seen.Server}
 	for i := range f.totals {
 		accounts = append(accounts, f.totals[i].Server)
 	}
@@ -149,6 +149,7 @@ func (f *fitting) gather(ctx context.Context) (err error) {
 		all.AddTimings(f.logs.Prefill, f.logs.Hidden)
 		all.AddTimings(f.logs.Decode, cost.Set{})
 	}
+	all.AddObserved(f.seen)
 	all = all.Sample(ctx, finalSize)
 	f.problem = newProblem(all, all.Shape(ranks))
 	if f.shape.Answered == 0 && f.logs == nil {

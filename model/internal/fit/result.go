@@ -149,7 +149,8 @@ func shift(from, to cost.Vector) deploy.Rival {
 // writeReach stores how far the evidence went.
 func (f *fitting) writeReach(ctx context.Context) {
 	info := &f.Deployment.Fit
-	info.Runs = len(f.runs) + len(f.totals)
+	info.Runs = len(f.runs) + len(f.totals) + len(f.Spells)
+	info.Requests = f.seen.Requests()
 	for i := range f.Set.Runs {
 		info.Requests += len(f.Set.Runs[i].Attempts)
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/spillway-llm/spillway/internal/config"
 	"github.com/spillway-llm/spillway/internal/units"
 	"github.com/spillway-llm/spillway/model"
+	"github.com/spillway-llm/spillway/model/observe"
 	"github.com/spillway-llm/spillway/model/plan"
 	"github.com/spillway-llm/spillway/model/record"
 	"github.com/spillway-llm/spillway/reports/gate"
@@ -38,7 +39,9 @@ type Page struct {
 	Deployment *model.Deployment
 	Plan       *plan.Advice
 	Sweep      *plan.Sweep
-	Warnings   []record.Warning // beyond those that the fields above carry
+	// Observation is production beside its replay.
+	Observation *observe.Observation
+	Warnings    []record.Warning // beyond those that the fields above carry
 }
 
 // RunResult is a run, with what else is known of it.
@@ -91,6 +94,10 @@ func (p *Page) document(ctx context.Context) (*document, error) {
 		d.Deployment = strings.Split(strings.TrimSpace(string(config.YAML(p.Deployment))), "\n")
 	}
 
+	if p.Observation != nil {
+		d.addObservation(p.Observation)
+	}
+
 	// The advice has the first verdict, but the overviews of a sweep or of several runs come before its reasons.
 	goals := plot.GoalsOf(p.Scenario)
 	if p.Plan != nil {
@@ -122,6 +129,9 @@ func (p *Page) warnings(runs []run) []string {
 		}
 	}
 	add("", p.Warnings)
+	if p.Observation != nil {
+		add("", p.Observation.Warnings)
+	}
 	if p.Plan != nil {
 		add("", p.Plan.Warnings)
 	}

@@ -23,6 +23,10 @@ func newClock(runs ...[]record.Request) clock {
 			end = max(end, ended(&requests[i]))
 		}
 	}
+	return clockUntil(end)
+}
+
+func clockUntil(end time.Duration) clock {
 	c := clock{unit: "s", length: 1}
 	switch {
 	case end > 4*time.Hour:

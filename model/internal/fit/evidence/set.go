@@ -12,6 +12,7 @@ type Set struct {
 	Runs    []Run
 	Totals  []*Total
 	Timings []*Timings
+	Spells  []Spell
 }
 
 // AddTimings adds timings of one kind, if there are any. They cannot show the hidden costs.
@@ -27,7 +28,7 @@ const (
 	leastBlock   = 6 // attempts or timings
 )
 
-// Sources lists the runs that have any rows, then the totals, then the timings.
+// Sources lists the runs that have any rows, then the totals and spells, then the timings.
 func (s *Set) Sources() (sources []Source) {
 	attempts := 0
 	for i := range s.Runs {
@@ -39,17 +40,23 @@ func (s *Set) Sources() (sources []Source) {
 	for _, t := range s.Totals {
 		sources = append(sources, t)
 	}
+	for _, spell := range s.Spells {
+		sources = append(sources, spell)
+	}
 	for _, t := range s.Timings {
 		sources = append(sources, t)
 	}
 	return slices.DeleteFunc(sources, func(s Source) bool { return len(s.Rows()) == 0 })
 }
 
-// Loads lists all that can be replayed: the runs, and the draws of the totals.
+// Loads lists all that can be replayed: the runs, and the draws of the totals and spells.
 func (s *Set) Loads() []Run {
 	loads := slices.Clone(s.Runs)
 	for _, t := range s.Totals {
 		loads = append(loads, t.Run)
+	}
+	for _, spell := range s.Spells {
+		loads = append(loads, spell.loads()...)
 	}
 	return loads
 }
@@ -70,6 +77,7 @@ func (s *Set) Size() int {
 // Sample cuts the runs and totals down to about size attempts in all. Short ones stay
 // whole, and the others share what is left evenly.
 func (s *Set) Sample(ctx context.Context, size int) *Set {
+	spells := sampleOfSpells(s.Spells, size)
 	var sizes []int
 	for i := range s.Runs {
 		sizes = append(sizes, len(s.Runs[i].Attempts))
@@ -86,7 +94,7 @@ func (s *Set) Sample(ctx context.Context, size int) *Set {
 		}
 		size -= n
 	}
-	sample := &Set{Timings: s.Timings}
+	sample := &Set{Timings: s.Timings, Spells: spells}
 	for i := range s.Runs {
 		sample.Runs = append(sample.Runs, s.Runs[i].window(ctx, max(quota, leastWindow)))
 	}

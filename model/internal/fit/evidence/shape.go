@@ -57,6 +57,9 @@ func (e *Set) Shape(ranks int) *Shape {
 	for _, t := range e.Totals {
 		s.Samples += len(t.rows)
 	}
+	for _, spell := range e.Spells {
+		s.Samples += len(spell.Rows())
+	}
 	for _, t := range e.Timings {
 		s.addTimings(t)
 	}

@@ -1,0 +1,53 @@
+package plot
+
+import (
+	"math"
+	"time"
+
+	"github.com/spillway-llm/spillway/model/observe"
+	"github.com/spillway-llm/spillway/reports/internal/chart"
+)
+
+// Observed draws the rate over an observation's whole range, and its replay beside production.
+func Observed(o *observe.Observation) []*chart.Chart {
+	rate := func(m observe.Moment) float64 { return m.Rate }
+	ttft := func(m observe.Moment) float64 {
+		if m.TTFT == 0 {
+			return math.NaN()
+		}
+		return m.TTFT
+	}
+	rateAxis := chart.Axis{Name: "attempts a second"}
+	clockOf := func(s observe.Stretch) clock { return clockUntil(time.Duration(s.Duration * float64(time.Second))) }
+
+	c := clockOf(o.Range)
+	whole := &chart.Chart{
+		Title: "Load over the whole range", Caption: "From " + o.Range.Name + ".", Wide: true, X: c.axis("time"), Y: rateAxis,
+		Marks: []chart.Mark{
+			{Label: "the busiest stretch begins", Upright: true, At: o.Busiest.Offset / c.length, Colour: chart.Orange},
+			{Label: "and ends", Upright: true, At: (o.Busiest.Offset + o.Busiest.Duration) / c.length, Colour: chart.Purple},
+		},
+	}
+	whole.Add(chart.Series{Name: "measured", Kind: chart.Area, Colour: chart.Blue, Points: c.momentsOf(o.Timeline, rate)})
+
+	c = clockOf(o.Check.Stretch)
+	beside := func(title string, y chart.Axis, of func(observe.Moment) float64) *chart.Chart {
+		ch := &chart.Chart{
+			Title: title, X: c.axis("time"), Y: y,
+			Caption: "The replay has its own random arrivals, so compare the levels and not the wiggles.",
+		}
+		ch.Add(chart.Series{Name: "measured", Kind: chart.Line, Colour: chart.Blue, Points: c.momentsOf(o.Check.MeasuredTimeline, of)})
+		ch.Add(chart.Series{
+			Name: "replay", Kind: chart.Line, Colour: chart.Orange, Dashed: true, Points: c.momentsOf(o.Check.ReplayTimeline, of),
+		})
+		return ch
+	}
+	return []*chart.Chart{whole, beside("Load, measured and replayed", rateAxis, rate), beside("Mean TTFT, measured and replayed", ttftAxis, ttft)}
+}
+
+func (c clock) momentsOf(moments []observe.Moment, of func(observe.Moment) float64) (points []chart.Point) {
+	for _, m := range moments {
+		points = append(points, chart.At(m.At/c.length, of(m)))
+	}
+	return points
+}
