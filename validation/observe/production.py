@@ -1,4 +1,4 @@
-"""A small production on loopback: SGLang and vLLM behind LiteLLM, scraped by Prometheus."""
+"""A small production on loopback: SGLang and vLLM each behind LiteLLM, scraped by Prometheus."""
 
 import json
 import os
@@ -17,14 +17,15 @@ import rig  # noqa: E402
 import vllm_rig  # noqa: E402
 
 SCRAPE_S = 15
-# Slower than the rig's default, so that two cores can carry both engines and the proxy.
+# Slower than the rig's default, so that two cores can carry both engines and their proxies.
 SGLANG_COSTS = {"SPILLWAY_RIG_DECODE_STEP_S": "0.02", "SPILLWAY_RIG_PREFILL_TOKENS_PER_S": "10000"}
+# LiteLLM takes milliseconds for a chunk. With one for each token it, and not the engine, is the limit.
+FEW_CHUNKS = ("--stream-interval", "32")
 
 
 @dataclass(frozen=True)
 class Production:
-    engines: Mapping[str, rig.Service]  # by the name of their model, which is the engine's
-    proxy: rig.Service
+    proxies: Mapping[str, rig.Service]  # by the name of their model, which is the engine's
     prometheus: rig.Service
 
 
@@ -53,17 +54,11 @@ def prometheus(
     return rig.service("prometheus", command, port, {}, lambda s: logs(b"ready to receive", s))
 
 
-def proxy(folder: Path, engines: Mapping[str, rig.Service]) -> AbstractContextManager[rig.Service]:
-    models = [
-        {
-            "model_name": name,
-            "litellm_params": {"model": f"hosted_vllm/{name}", "api_base": f"{engine.url}/v1"},
-        }
-        for name, engine in engines.items()
-    ]
-    config = folder / "litellm.yaml"
+def proxy(folder: Path, name: str, engine: rig.Service) -> AbstractContextManager[rig.Service]:
+    upstream = {"model": f"hosted_vllm/{name}", "api_base": f"{engine.url}/v1"}
+    config = folder / f"litellm-{name}.yaml"
     settings = {
-        "model_list": models,
+        "model_list": [{"model_name": name, "litellm_params": upstream}],
         "litellm_settings": {"callbacks": "payload_log.logger"},
         "router_settings": {"num_retries": 0, "disable_cooldowns": True},
     }
@@ -72,11 +67,10 @@ def proxy(folder: Path, engines: Mapping[str, rig.Service]) -> AbstractContextMa
     port = rig.free_port()
     command = [str(rig.RIG_DIR / "litellm/bin/litellm"), "--config", str(config)]
     command += ["--host", rig.HOST, "--port", str(port)]
-    os.environ["SPILLWAY_API_KEY"] = key = f"sk-{secrets.token_hex(32)}"  # for spillway run
     env = {
         "LITELLM_LOCAL_MODEL_COST_MAP": "True",
-        "LITELLM_MASTER_KEY": key,
-        "PAYLOAD_LOG": str(folder / "litellm.jsonl"),
+        "LITELLM_MASTER_KEY": os.environ["SPILLWAY_API_KEY"],
+        "PAYLOAD_LOG": str(folder / f"litellm-{name}.jsonl"),
     }
     return rig.service(
         "litellm", command, port, rig.environment(env), lambda s: logs(b"Uvicorn running", s)
@@ -92,10 +86,12 @@ def start(folder: Path) -> Iterator[Production]:
         *("--export-metrics-to-file-dir", str(folder / "exports")),
     ]
     vllm_flags = ["--served-model-name", "vllm", "--max-num-queued-reqs", "64"]
+    os.environ["SPILLWAY_API_KEY"] = f"sk-{secrets.token_hex(32)}"  # the proxies want one
     with (
-        rig.server(*sglang_flags, env=SGLANG_COSTS) as sglang,
-        vllm_rig.server(*vllm_flags, "--enable-prompt-tokens-details") as vllm,
+        rig.server(*sglang_flags, *FEW_CHUNKS, env=SGLANG_COSTS) as sglang,
+        vllm_rig.server(*vllm_flags, *FEW_CHUNKS, "--enable-prompt-tokens-details") as vllm,
+        proxy(folder, "sglang", sglang) as before_sglang,
+        proxy(folder, "vllm", vllm) as before_vllm,
+        prometheus(folder, {"sglang": sglang, "vllm": vllm}) as history,
     ):
-        engines = {"sglang": sglang, "vllm": vllm}
-        with proxy(folder, engines) as front, prometheus(folder, engines) as history:
-            yield Production(engines, front, history)
+        yield Production({"sglang": before_sglang, "vllm": before_vllm}, history)

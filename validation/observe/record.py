@@ -21,9 +21,10 @@ HISTORY_RATES = {
     "steady": [1, 2, 3.5, 3, 2, 2.5],
     "shared": [2.5, 3.5, 1.5, 3, 1, 3],
 }
+PHASES = ("history", "busier", "outage")
 STAGE_S = 55
 BUSIER_RATE, BUSIER_S = 4.5, 90
-OUTAGE_RATE, OUTAGE_S = 13, 30
+OUTAGE_RATE, OUTAGE_S = 12, 40
 
 
 def traffic(name: str, engine: str) -> dict[str, Any]:
@@ -75,23 +76,21 @@ def send(folder: Path, url: str, engine: str, phase: str, seed: int) -> None:
     spillway("run", scenario, *target, "--out", scenario.with_suffix(""))
 
 
-def record(folder: Path, running: production.Production, seed: int) -> None:
-    """Each phase lies between two scrapes of an idle server. times.json says when."""
-    times = {}
-    time.sleep(production.SCRAPE_S + 5)  # Prometheus finds its targets after 5 s
-    for number, phase in enumerate(phases(folder.name)):
-        print(f"{folder.name}: {phase}", flush=True)
-        began = time.time()
-        with ThreadPoolExecutor() as pool:
-            sending = [
-                pool.submit(send, folder, running.proxy.url, engine, phase, 100 * seed + 10 * number + i)
-                for i, engine in enumerate(running.engines)
-            ]
-        for sent in sending:
-            sent.result()
-        time.sleep(production.SCRAPE_S)
-        times[phase] = [began, time.time()]
-        (folder / "times.json").write_text(json.dumps(times))
+def record(folder: Path, running: production.Production, phase: str, seed: int) -> None:
+    """A phase lies between two scrapes of an idle server. A file of its name says when."""
+    print(f"{folder.name}: {phase}", flush=True)
+    seed = 100 * seed + 10 * PHASES.index(phase)
+    began = time.time()
+    # Two outages at once would ask more of the proxies than two cores give.
+    with ThreadPoolExecutor(1 if phase == "outage" else None) as pool:
+        sending = [
+            pool.submit(send, folder, proxy.url, engine, phase, seed + i)
+            for i, (engine, proxy) in enumerate(running.proxies.items())
+        ]
+    for sent in sending:
+        sent.result()
+    time.sleep(production.SCRAPE_S)
+    (folder / f"{phase}.json").write_text(json.dumps([began, time.time()]))
 
 
 def main() -> None:
@@ -105,7 +104,9 @@ def main() -> None:
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True)
         with production.start(folder) as running:
-            record(folder, running, args.seed + list(HISTORY_RATES).index(name))
+            time.sleep(production.SCRAPE_S + 5)  # Prometheus finds its targets after 5 s
+            for phase in PHASES:
+                record(folder, running, phase, args.seed + list(HISTORY_RATES).index(name))
 
 
 if __name__ == "__main__":

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"gonum.org/v1/gonum/floats"
+
 	"github.com/spillway-llm/spillway/model/observe/internal/calls"
 )
 
@@ -120,18 +122,20 @@ func (t *twinning) findDelays() {
 			t.twins(i, c.Sent+t.attempts[lastFailure].E2E(), func(_, bin int) bool { afterServed[bin]++; return true })
 		}
 	}
-	var sure, likely [delayBins]bool
-	for bin, found := range afterFailed {
+	scale := float64(t.failures) / max(served, 1)
+	// beyondChance allows for the noise of both counts, of which that of the served calls is scaled up.
+	beyondChance := func(found, control float64) bool {
 		const deviations, least = 3, 3
-		scale := float64(t.failures) / max(served, 1)
-		chance := afterServed[bin] * scale
-		// Both counts are noisy, and that of the served calls is scaled up.
-		noise := math.Sqrt(chance + scale*scale*max(afterServed[bin], min(served, 1)))
-		likely[bin] = found > 2*chance // so that most of them are retries
-		sure[bin] = found >= max(2*chance+deviations*noise, least)
+		noise := math.Sqrt(scale*control + scale*scale*max(control, min(served, 1)))
+		return found >= max(2*scale*control+deviations*noise, least)
 	}
+	found, control := floats.Sum(afterFailed[:]), floats.Sum(afterServed[:])
+	const hardlyAny = 0.05 // twins by chance, as where the whole text is known
+	always := beyondChance(found, control) && scale*control < hardlyAny*found
+	sure := func(bin int) bool { return bin >= 0 && bin < delayBins && beyondChance(afterFailed[bin], afterServed[bin]) }
 	for bin := range delayBins {
-		t.telling[bin] = sure[bin] || likely[bin] && (sure[max(bin-1, 0)] || sure[min(bin+1, delayBins-1)])
+		mostlyRetries := afterFailed[bin] > 2*scale*afterServed[bin]
+		t.telling[bin] = mostlyRetries && (always || sure(bin-1) || sure(bin) || sure(bin+1))
 	}
 }
 
