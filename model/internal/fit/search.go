@@ -64,6 +64,18 @@ func (s *problem) margin(c claim) float64 {
 	return margin
 }
 
+// drawLoss is the loss below which a gain means little. Totals are replayed on requests that
+// are drawn and are not the real ones, which alone moves a figure by half its tolerance.
+func (s *problem) drawLoss() float64 {
+	const halfTolerance = 0.12
+	return halfTolerance * float64(len(s.Totals)) / float64(max(len(s.sources), 1))
+}
+
+// worth reports whether a claim explains enough: with and without are the two losses.
+func (s *problem) worth(c claim, with, without float64) bool {
+	return with+s.drawLoss() < (without+s.drawLoss())*(1-s.margin(c))
+}
+
 // start makes the best of several first guesses the best candidate.
 func (s *search) start(ctx context.Context) {
 	// The quickest replies hardly waited, and the quickest steps had a small batch.
@@ -87,7 +99,7 @@ func (s *search) start(ctx context.Context) {
 		if c.d.KV != s.best.d.KV || c.d.MaxRunningRequests != s.best.d.MaxRunningRequests {
 			claim = aBound
 		}
-		if c.Loss < s.best.Loss*(1-s.margin(claim)) {
+		if s.worth(claim, c.Loss, s.best.Loss) {
 			s.best = c
 		}
 	}
@@ -115,16 +127,40 @@ func (s *search) findStructure(ctx context.Context) {
 		s.choose(ctx, s.floor())
 		return
 	}
-	for range mostSweeps {
+	if s.shape.FewTotals > 0 {
+		return
+	}
+	unchanged := 0 // choices in a row
+	for sweep := range mostSweeps {
 		changed := false
 		for _, next := range choices {
-			changed = s.choose(ctx, next(s)) || changed
+			if unchanged++; unchanged > len(choices) {
+				return
+			}
+			if s.choose(ctx, next(s)) {
+				changed, unchanged = true, 1
+			}
 		}
-		if !changed {
-			return
+		if changed {
+			s.improve(ctx, &s.best, secondRounds)
 		}
-		s.improve(ctx, &s.best, secondRounds)
+		// Only after a sweep, as the run that fits worst is often the one that shows a key.
+		if s.reweigh(ctx, &s.best) && sweep == 0 {
+			unchanged = 0
+		}
 	}
+}
+
+// missesWaits reports whether the best candidate is far too quick with some figure's first
+// tokens. A bound only adds waiting, so it can mend nothing else.
+func (s *search) missesWaits() bool {
+	const tolerances = 2
+	for row, kind := range s.kinds {
+		if !kind.Single() && !kind.Decode() && s.best.Residuals[row] < -tolerances*kind.Tolerance() {
+			return true
+		}
+	}
+	return false
 }
 
 // choose tries each setting of a key, and reports whether the best candidate changed.
@@ -139,7 +175,7 @@ func (s *search) choose(ctx context.Context, key choice) bool {
 			pick = c
 		}
 	}
-	if byDefault := trials[0]; byDefault.Loss*(1-s.margin(key.claim)) <= pick.Loss+chanceLoss {
+	if byDefault := trials[0]; !s.worth(key.claim, pick.Loss+chanceLoss, byDefault.Loss) {
 		pick = byDefault
 	}
 	changed := !pick.sameStructure(&s.best)

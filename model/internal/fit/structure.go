@@ -68,7 +68,7 @@ func setPool(c *candidate, tokens int)    { c.d.KV.DeviceTokens = tokens }
 // without them absorb the waiting that they cause.
 func (s *search) firstStructures(guess candidate) []candidate {
 	const justRoomy = 1.02 // times the most KV that was seen in use
-	if s.shape.Answered == 0 {
+	if s.shape.Answered == 0 || s.shape.FewTotals > 0 {
 		return []candidate{guess}
 	}
 	var bounds []setting
@@ -202,7 +202,7 @@ func (s *search) slots() choice {
 // one round the best size so far. The coarse one reaches far up, as a scheduler may keep much of
 // its pool free for output, and far down, as prompts may have shared a prefix unseen.
 func (s *search) poolSize() choice {
-	if !s.poolOpen() {
+	if !s.poolOpen() || s.best.d.KV.DeviceTokens == 0 && !s.missesWaits() {
 		return choice{}
 	}
 	const (
@@ -330,22 +330,23 @@ func (s *search) heldSteps() choice {
 }
 
 // floor tries a least time for a pass in place of its overhead. A floor below every pass
-// has no slope, so it starts from the time of a short pass and of a typical one.
+// has no slope, so it starts from the time of a tiny pass, a short one and a typical one.
 func (s *search) floor() choice {
 	if !s.best.free[cost.Token] || s.shape.Hidden[cost.Floor] || s.shape.OneSize() && !s.shape.Overlapping {
 		return choice{}
 	}
-	const shortShare = 0.25
+	const tinyShare, shortShare = 0.04, 0.25
 	set := func(c *candidate, share float64) {
 		if share > 0 && c.free[cost.Floor] {
 			return
 		}
 		costs := c.config().Costs
 		c.free[cost.Floor], c.Costs[cost.Floor] = share > 0, 0
+		c.free[cost.Pass] = share == 0 && shownTerms(s.shape)[cost.Pass] && s.open(cost.Pass.Key())
 		if share > 0 {
 			tokens := share * min(s.shape.MeanNew, float64(c.d.ChunkTokens()))
 			c.Costs[cost.Floor], c.Costs[cost.Pass] = costs.Time(engine.Work{NewTokens: tokens}), 0
 		}
 	}
-	return choice{cost.Floor.Key(), quickRounds, over(set, 0, shortShare, 1), aCost}
+	return choice{cost.Floor.Key(), quickRounds, over(set, 0, tinyShare, shortShare, 1), aCost}
 }
