@@ -128,7 +128,9 @@ func cached(r *record.Request) float64 { return float64(max(r.CachedTokens, 0)) 
 func sent(r *record.Request, now time.Duration) bool     { return r.Sent < now }
 func answered(r *record.Request, now time.Duration) bool { return r.TTFT > 0 && r.Sent+r.TTFT < now }
 func ended(r *record.Request, now time.Duration) bool    { return r.Sent+r.E2E < now }
-func finished(r *record.Request, now time.Duration) bool { return r.Outcome == record.OK && ended(r, now) }
+func finished(r *record.Request, now time.Duration) bool {
+	return r.Outcome == record.OK && ended(r, now)
+}
 
 // decoding is the seconds for which r has been decoding.
 func decoding(r *record.Request, now time.Duration) float64 {

@@ -132,7 +132,9 @@ func (t *twinning) findDelays() {
 	found, control := floats.Sum(afterFailed[:]), floats.Sum(afterServed[:])
 	const hardlyAny = 0.05 // twins by chance, as where the whole text is known
 	always := beyondChance(found, control) && scale*control < hardlyAny*found
-	sure := func(bin int) bool { return bin >= 0 && bin < delayBins && beyondChance(afterFailed[bin], afterServed[bin]) }
+	sure := func(bin int) bool {
+		return bin >= 0 && bin < delayBins && beyondChance(afterFailed[bin], afterServed[bin])
+	}
 	for bin := range delayBins {
 		mostlyRetries := afterFailed[bin] > 2*scale*afterServed[bin]
 		t.telling[bin] = mostlyRetries && (always || sure(bin-1) || sure(bin) || sure(bin+1))
