@@ -24,14 +24,15 @@ HISTORY_RATES = {
 PHASES = ("history", "busier", "outage")
 STAGE_S = 55
 BUSIER_RATE, BUSIER_S = 4.5, 90
-OUTAGE_RATE, OUTAGE_S = 12, 40
+# An outage has longer prompts, and not more of them, since LiteLLM takes about 15 calls a second here.
+OUTAGE_RATE, OUTAGE_S, OUTAGE_SCALE = 4, 60, 3
 
 
-def traffic(name: str, engine: str) -> dict[str, Any]:
+def traffic(name: str, engine: str, scale: int) -> dict[str, Any]:
     """The lengths of a recording's requests."""
 
     def tokens(seconds: float) -> int:
-        return round(seconds * TOKENS_PER_S[engine])
+        return round(scale * seconds * TOKENS_PER_S[engine])
 
     def lognormal(median: int, sigma: float) -> dict[str, Any]:
         return {"dist": "lognormal", "median": median, "sigma": sigma, "max": 6 * median}
@@ -67,7 +68,8 @@ def phases(name: str) -> dict[str, Document]:
 
 def send(folder: Path, url: str, engine: str, phase: str, seed: int) -> None:
     keys = phases(folder.name)[phase]
-    stream = {"arrivals": keys["arrivals"], **traffic(folder.name, engine)}
+    lengths = traffic(folder.name, engine, OUTAGE_SCALE if phase == "outage" else 1)
+    stream = {"arrivals": keys["arrivals"], **lengths}
     scenario = folder / f"{engine}-{phase}.yaml"
     scenario.write_text(
         json.dumps({"seed": seed, "client": keys.get("client", {}), "streams": [stream]})

@@ -90,7 +90,7 @@ def prediction_row(r: Recorded, source: str) -> str:
 
 
 def replicas_needed(scenario: Path, deployment: Path) -> int:
-    sets = ["slo={ttft_p99: 1s, max_rejected: 0%}", "router.policy=least_loaded"]
+    sets = ["slo={ttft_p99: 3s, max_rejected: 0%}", "router.policy=least_loaded"]
     vary = ("--vary", "replicas=1,2,3,4,5,6,7,8,9,10,11,12")
     points = spillway("sweep", scenario, "--deployment", deployment, *vary, sets=sets)["points"]
     return 1 + [point["meets_slo"] for point in points].index(True)

@@ -285,7 +285,7 @@ func (s *search) abortPoll() choice {
 // extra frees a cost that most servers do without, if the load could show it. A cost that has no
 // slope at zero is also tried from the starts, which are given a candidate in which it is free.
 func (s *search) extra(t cost.Term, shown bool, starts ...setting) choice {
-	if !shown {
+	if !shown || s.shape.Hidden[t] {
 		return choice{}
 	}
 	set := func(c *candidate, free bool) {

@@ -59,9 +59,7 @@ func (e *Set) Shape(ranks int) *Shape {
 	for _, t := range e.Totals {
 		s.Samples += len(t.rows)
 	}
-	for _, spell := range e.Spells {
-		s.Samples += len(spell.Rows())
-	}
+	s.addSpells(e)
 	for _, t := range e.Timings {
 		s.addTimings(t)
 	}

@@ -41,6 +41,21 @@ func (s *Set) AddObserved(o Observed) {
 	s.AddTimings(o.Decode, cost.Set{})
 }
 
+// addSpells hides the costs that only single first tokens tell from the others. Fitted to
+// means, they would take over a part of prefill, and a busier load would then be misjudged.
+func (s *Shape) addSpells(e *Set) {
+	const attentionShows = 8192 // tokens; a shorter context cannot even double a token's cost
+	for _, spell := range e.Spells {
+		s.Samples += len(spell.Rows())
+	}
+	if len(e.Spells) > 0 && len(e.Runs) == 0 {
+		s.Hidden = cost.Set{
+			cost.Intake: true, cost.Tokenize: true, cost.HeldSteps: true, cost.Floor: true,
+			cost.Attention: s.Longest < attentionShows,
+		}
+	}
+}
+
 // sampleOfSpells keeps whole spells, since their figures are of all their requests. Drawn arrivals add
 // noise that real ones do not, so spells get twice the size.
 func sampleOfSpells(spells []Spell, size int) (sample []Spell) {

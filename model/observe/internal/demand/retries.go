@@ -1,6 +1,7 @@
 package demand
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"time"
@@ -30,14 +31,16 @@ const (
 
 // chains links each attempt to its retry.
 type chains struct {
-	next  []int // -1 for none
-	tries []int // before it
+	next   []int // -1 for none
+	tries  []int // before it
+	failed []bool
 }
 
 // twinning is one way of telling that two calls are the same request.
 type twinning struct {
 	attempts []calls.Call
 	twin     []int // the next attempt with the same key, or -1
+	failed   []bool
 	telling  [delayBins]bool
 
 	failures, keyed int // failed attempts, and those of them that have a key
@@ -49,11 +52,11 @@ func (d *Demand) fold() chains {
 	byIdentity := newTwinning(d.Attempts, func(c *calls.Call) uint32 { return c.Identity })
 	byLength := newTwinning(d.Attempts, func(c *calls.Call) uint32 { return uint32(c.Prompt) })
 	linked := byIdentity.link(math.MaxInt)
-	retries, share := linked.rule(d.Attempts)
+	retries, share := linked.rule()
 
 	// An id may be new with each try. Lengths meet by chance, so they must find clearly more.
 	const clearlyMore = 1.5
-	if lengthRetries, lengthShare := byLength.link(math.MaxInt).rule(d.Attempts); lengthShare > clearlyMore*share {
+	if lengthRetries, lengthShare := byLength.link(math.MaxInt).rule(); lengthShare > clearlyMore*share {
 		linked, retries, share = byLength.link(lengthRetries), lengthRetries, lengthShare
 	}
 	d.RetriedShare = share
@@ -69,7 +72,7 @@ func (d *Demand) fold() chains {
 func (t *twinning) canShow() bool { return !t.alike && 2*t.keyed >= t.failures }
 
 func newTwinning(attempts []calls.Call, keyOf func(*calls.Call) uint32) *twinning {
-	t := &twinning{attempts: attempts, twin: make([]int, len(attempts))}
+	t := &twinning{attempts: attempts, twin: make([]int, len(attempts)), failed: make([]bool, len(attempts))}
 	later, servedWith := map[[2]uint32]int{}, map[uint32]float64{}
 	var served, pairs float64
 	for i := range slices.Backward(attempts) {
@@ -79,8 +82,8 @@ func newTwinning(attempts []calls.Call, keyOf func(*calls.Call) uint32) *twinnin
 			next = j
 		}
 		t.twin[i], later[key] = next, i
-		switch {
-		case !c.OK():
+		switch t.failed[i] = !c.OK() || next >= 0 && wasLeft(c, &attempts[next]); {
+		case t.failed[i]:
 			t.failures++
 			t.keyed += int(min(key[0], 1))
 		case key[0] != 0:
@@ -92,6 +95,14 @@ func newTwinning(attempts []calls.Call, keyOf func(*calls.Call) uint32) *twinnin
 		t.findDelays()
 	}
 	return t
+}
+
+// wasLeft reports whether a call that was logged as served had lost its client. A gateway may not notice
+// that, but the same text comes again while the first still waits. Samples of one prompt come together.
+func wasLeft(c, twin *calls.Call) bool {
+	const together = time.Second
+	after := twin.Sent - c.Sent
+	return c.Bytes > 0 && c.Identity == twin.Identity && after > together && after < cmp.Or(c.TTFT(), c.E2E())
 }
 
 // twins visits the later twins of attempt i with the bin of each one's delay, until visit returns false.
@@ -113,7 +124,7 @@ func (t *twinning) findDelays() {
 	served, lastFailure := 0.0, -1
 	for i := range t.attempts {
 		c := &t.attempts[i]
-		if !c.OK() {
+		if t.failed[i] {
 			lastFailure = i
 			t.twins(i, c.Ended(), func(_, bin int) bool { afterFailed[bin]++; return true })
 		} else if lastFailure >= 0 && c.Sent-t.attempts[lastFailure].Sent < nearFailure {
@@ -143,10 +154,10 @@ func (t *twinning) findDelays() {
 
 // link gives each failed attempt its first free twin at a telling delay, up to so many retries.
 func (t *twinning) link(retries int) chains {
-	c := chains{next: make([]int, len(t.attempts)), tries: make([]int, len(t.attempts))}
+	c := chains{next: make([]int, len(t.attempts)), tries: make([]int, len(t.attempts)), failed: t.failed}
 	for i := range t.attempts {
 		c.next[i] = -1
-		if t.attempts[i].OK() || c.tries[i] >= retries {
+		if !t.failed[i] || c.tries[i] >= retries {
 			continue
 		}
 		t.twins(i, t.attempts[i].Ended(), func(twin, bin int) bool {
@@ -161,11 +172,11 @@ func (t *twinning) link(retries int) chains {
 
 // rule returns how often clients retry, and the share of failed first tries that were retried.
 // They have stopped at the try after which less than half of that share go on.
-func (c chains) rule(attempts []calls.Call) (retries int, share float64) {
+func (c chains) rule() (retries int, share float64) {
 	const mostRetries = 100 // that a scenario takes
 	var failed, retried [mostRetries]float64
-	for i := range attempts {
-		if try := c.tries[i]; !attempts[i].OK() && try < mostRetries {
+	for i, try := range c.tries {
+		if c.failed[i] && try < mostRetries {
 			failed[try]++
 			if c.next[i] >= 0 {
 				retried[try]++

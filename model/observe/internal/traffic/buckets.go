@@ -14,9 +14,9 @@ import (
 //
 // Buckets are wide, so within each the lengths follow a lognormal curve through all the bounds, tilted
 // until the mean is right. The steps say more: a mean of n lengths varies by their variance over n.
-// That decides the spread where there are no buckets, or where one holds nearly all.
+// That decides the spread where there are no buckets, or where they are coarse and their guess is clearly too wide.
 func sampleOf(buckets []history.Bucket, steps []history.Tally) []float64 {
-	average, variance, known := moments(steps)
+	average, variance, doubt := moments(steps)
 	sample := make([]float64, quantiles)
 	fullest, below := 0.0, 0.0
 	for _, b := range buckets {
@@ -25,7 +25,7 @@ func sampleOf(buckets []history.Bucket, steps []history.Tally) []float64 {
 	if len(buckets) < 2 {
 		const usualSigma = 0.5
 		sigma := usualSigma
-		if known {
+		if !math.IsInf(doubt, 1) {
 			sigma = math.Sqrt(math.Log1p(variance / (average * average)))
 		}
 		for i := range sample {
@@ -34,7 +34,7 @@ func sampleOf(buckets []history.Bucket, steps []history.Tally) []float64 {
 		return withMean(sample, average)
 	}
 
-	const leastTilt, mostTilt, nearlyAll = 1e-3, 1e3, 0.9
+	const leastTilt, mostTilt, coarse = 1e-3, 1e3, 0.4
 	places := placeInBuckets(buckets, average)
 	fill := func(tilt float64) float64 {
 		for i, p := range places {
@@ -44,7 +44,7 @@ func sampleOf(buckets []history.Bucket, steps []history.Tally) []float64 {
 	}
 	fill(solve(leastTilt, mostTilt, average, fill))
 	sample = withMean(sample, average)
-	if own := stat.PopVariance(sample, nil); known && fullest >= nearlyAll && variance < own {
+	if own := stat.PopVariance(sample, nil); fullest >= coarse && variance*doubt < own {
 		for i := range sample {
 			sample[i] = average + (sample[i]-average)*math.Sqrt(variance/own)
 		}
@@ -52,9 +52,10 @@ func sampleOf(buckets []history.Bucket, steps []history.Tally) []float64 {
 	return sample
 }
 
-// moments returns the mean of the lengths, and their variance if there are steps enough to show it.
-func moments(steps []history.Tally) (average, variance float64, known bool) {
-	const fewest = 5
+// moments returns the mean of the lengths, their variance, and the factor by which chance
+// could have put that off. It is infinite if there are too few steps.
+func moments(steps []history.Tally) (average, variance, doubt float64) {
+	const fewest, deviations, logVariance = 5, 2, 3 // the last is that of a mean of such squares, times their number
 	var all history.Tally
 	var squares []float64
 	var last history.Tally
@@ -70,9 +71,9 @@ func moments(steps []history.Tally) (average, variance float64, known bool) {
 		last = step
 	}
 	if len(squares) < fewest {
-		return max(all.Mean(), 1), 0, false
+		return max(all.Mean(), 1), 0, math.Inf(1)
 	}
-	return max(all.Mean(), 1), mean(squares), true
+	return max(all.Mean(), 1), mean(squares), math.Exp(deviations * math.Sqrt(logVariance/float64(len(squares))))
 }
 
 func withMean(sample []float64, average float64) []float64 {
