@@ -12,7 +12,7 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 win
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 
 .DEFAULT_GOAL := build
-.PHONY: help build test race compat demo lint fuzz e2e bench bench-peers validate validate-sglang validate-llamacpp release clean
+.PHONY: help build test race compat demo lint fuzz e2e bench bench-peers validate validate-sglang validate-llamacpp validate-observe release clean
 
 include reports/echarts.mk
 
@@ -61,6 +61,11 @@ validate-sglang: build ## Check predictions and advice against SGLang on the CPU
 
 validate-llamacpp: build ## Check the advised limit against llama.cpp; needs a quiet machine
 	$(PYTHON) validation/llamacpp/advice.py
+
+validate-observe: build ## Check observe on SGLang and vLLM behind LiteLLM; needs a quiet machine
+	validation/observe/install.sh
+	$(PYTHON) validation/observe/record.py
+	$(PYTHON) validation/observe/score.py --write docs/accuracy.md
 
 release: echarts ## Build archives and checksums in dist/
 	.ci/release "$(VERSION)" $(PLATFORMS)

@@ -43,8 +43,10 @@ func (c *Collector) History(within Span) (*History, error) {
 	for _, series := range places {
 		h.add(series)
 	}
-	if len(ofRouters) > 0 && c.match.Model() == "" { // a router's counters name no model
-		h.router = Fleet{newReplica(ofRouters, ofRouters[0], false)}
+	if c.match.Model() == "" { // a router's counters name no model
+		for _, series := range groups(ofRouters, func(s *Series) string { return s.labels["instance"] + s.labels["pod"] }) {
+			h.router = append(h.router, newReplica(series, longest(series), false))
+		}
 	}
 	if h.Span = h.Within(within); len(places) == 0 || h.Length() < 0 {
 		return nil, ErrEmpty

@@ -49,8 +49,9 @@ const (
 
 // The quantities that only a history of metrics uses.
 const (
-	Received       Quantity = "received"        // calls that ask for text, valid or not
-	Invalid        Quantity = "invalid"         // calls refused as malformed or not allowed
+	Received       Quantity = "received" // calls that ask for text, valid or not
+	Invalid        Quantity = "invalid"  // calls refused as malformed or not allowed
+	RouterServed   Quantity = "router_served"
 	RouterRejected Quantity = "router_rejected" // by a router's own limits
 	PoolTokens     Quantity = "pool_tokens"     // of one rank
 	PageTokens     Quantity = "page_tokens"
@@ -143,6 +144,8 @@ var knownMetrics = sync.OnceValue(func() map[string]KnownMetric {
 type Monitoring struct {
 	// Flag turns its metrics on. It is empty if they always are.
 	Flag string `yaml:"flag"`
+	// Exports says that it can write a line of JSON for each request.
+	Exports bool `yaml:"exports"`
 	// LoadsPath is a JSON page whose list loads has an entry for each rank. Loads gives their fields by path.
 	LoadsPath string              `yaml:"loads_path"`
 	Loads     map[string]Quantity `yaml:"loads"`

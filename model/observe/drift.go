@@ -77,7 +77,7 @@ func (o *Observation) compareServer(before, now *deploy.Deployment, totals traff
 			Figure: "a usual decode step", Unit: "s", Before: step(before), Now: step(now),
 			Noise: math.Hypot(math.Hypot(before.Fit.DecodeError, now.Fit.DecodeError), drift),
 		},
-		Change{Figure: "replicas", Before: float64(max(before.Replicas, 1)), Now: float64(max(now.Replicas, 1))})
+		Change{Figure: "replicas", Before: float64(before.Replicas), Now: float64(max(now.Replicas, 1))})
 }
 
 func idleTTFT(d *deploy.Deployment, prompt, cached float64) float64 {

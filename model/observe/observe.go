@@ -1,9 +1,16 @@
 // Package observe turns what production recorded into a deployment and a scenario, with no load test.
 // It opens no connection.
 //
-// observe.go has the stages in order. A source is a request log (log.go) or a history of metrics
-// (metrics.go, with spells.go for its evidence). server.go fits the deployment, check.go replays the
-// scenario on it, drift.go compares both with earlier ones, and files.go writes them down.
+// sources.go reads, and observe.go has the stages in order. A source is a request log (log.go) or a
+// history of metrics (metrics.go), and each has a file for the evidence that it gives the fit.
+// server.go fits the deployment, check.go replays the scenario on it, drift.go compares both with
+// earlier ones, and files.go writes them down.
+//
+// The packages below this one:
+//
+//	calls    the formats of request logs
+//	demand   what clients wanted, from what happened to them
+//	traffic  rates and lengths, as a scenario states them
 package observe
 
 import (

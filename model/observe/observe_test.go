@@ -180,7 +180,7 @@ func TestDrift(t *testing.T) {
 					t.Errorf("got %+v", change)
 				}
 			}
-			if len(o.Drift) != 6 || slices.ContainsFunc(o.Warnings, func(w record.Warning) bool { return strings.HasSuffix(w.Code, "_changed") }) != (c.want != nil) {
+			if len(o.Drift) != 5 || slices.ContainsFunc(o.Warnings, func(w record.Warning) bool { return strings.HasSuffix(w.Code, "_changed") }) != (c.want != nil) {
 				t.Errorf("got %+v with %v", o.Drift, o.Warnings)
 			}
 		})

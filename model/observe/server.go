@@ -189,7 +189,7 @@ func (f *serverFit) describe() {
 		return
 	}
 	d := f.Deployment
-	notes := []string{fmt.Sprintf("The costs rest on %s, for %s requests.", f.basis(), units.Count(d.Fit.Requests))}
+	notes := []string{fmt.Sprintf("The fitted costs rest on %s, for %s requests.", f.basis(), units.Count(d.Fit.Requests))}
 	settings := stored.Settings(f.shown)
 	var reported []string
 	for _, override := range settings.Overrides() {

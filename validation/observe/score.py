@@ -14,7 +14,7 @@ from recording import Document, spillway
 
 # What a user would give with --launch, since no metric or log shows it.
 KNOWN = ["prefill.chunk_tokens=2048"]
-BEGIN, END = "<!-- observe:begin -->", "<!-- observe:end -->"
+BEGIN, END = "<!-- begin observe -->", "<!-- end observe -->"
 
 
 @dataclass(frozen=True)

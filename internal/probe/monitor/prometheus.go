@@ -52,6 +52,10 @@ func (t *Target) Fetch(
 	if err != nil {
 		return err
 	}
+	if held := (history.Span{From: h.From - step, To: h.To + step}).Within(span); held.Length() <= detail {
+		into.Forget(span) // the servers ran for only a small part of the range
+		return q.all(ctx, "reading every scrape", held, 0)
+	}
 	into.Sketched = true
 	for _, stretch := range worthDetail(h, sketch.Parts(points), max(int(detail/step), 1)) {
 		into.Forget(stretch)

@@ -64,7 +64,7 @@ func Watch(
 			}
 		}
 		watchedFor := time.Since(began)
-		if watchedFor >= length {
+		if watchedFor >= length && scrape > 0 {
 			return warnings, nil
 		}
 		progress(fmt.Sprintf("watched for %s of %s", units.Duration(watchedFor.Round(time.Second)), units.Duration(length)))

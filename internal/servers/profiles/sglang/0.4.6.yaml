@@ -161,7 +161,7 @@ metrics:
       /v1/messages: received
   sglang:http_responses_total: {label: status_code, by: {"400": invalid, "401": invalid, "422": invalid}}
 
-monitoring: {flag: --enable-metrics}
+monitoring: {flag: --enable-metrics, exports: true}
 
 log:
   dp_rank: '\bDP(\d+)\b' # managers/scheduler.py

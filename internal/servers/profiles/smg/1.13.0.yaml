@@ -82,7 +82,9 @@ metrics:
   smg_worker_requests_active: {role: running}
   smg_http_rate_limit_total: {role: value}
   smg_worker_retries_total: {role: value}
-  smg_http_responses_total: {label: status_code, by: {"429": router_rejected, "408": router_rejected}}
+  smg_http_responses_total:
+    label: status_code
+    by: {"200": router_served, "429": router_rejected, "408": router_rejected}
 
 wire:
   text_prompts_only: true

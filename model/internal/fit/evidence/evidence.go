@@ -4,7 +4,7 @@
 // A run's attempts are served again on the engine. Read evidence.go for what is kept
 // of a run, anchor.go for when the replay sends each attempt, replay.go for the replay,
 // and served.go for its residuals. window.go cuts long runs down, and shape.go describes
-// the load with no model. total.go and timings.go are the other two kinds.
+// the load with no model. total.go, timings.go and spell.go are the other kinds.
 package evidence
 
 import (

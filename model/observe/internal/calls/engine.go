@@ -1,6 +1,8 @@
 package calls
 
 import (
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/spillway-llm/spillway/internal/servers"
@@ -13,8 +15,13 @@ var engineExport = format{
 	marks: func(r *row) bool {
 		return r.has("finish_reason") && (r.has("request_parameters") || r.has("e2e_latency")) || r.has("event") && r.has("rid")
 	},
-	read: readExport,
+	read: readExport, ownFolder: true,
 }
+
+var exportingEngine = sync.OnceValue(func() string {
+	all := servers.All()
+	return all[slices.IndexFunc(all, func(p *servers.Profile) bool { return p.Monitoring.Exports })].Name
+})
 
 func readExport(r *row, e *entry) {
 	if r.has("event") {

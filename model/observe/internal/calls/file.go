@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"fmt"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -24,6 +25,8 @@ type format struct {
 	// split, if set, makes the row each of the entries that one object holds.
 	split func(r *row, each func())
 	read  func(*row, *entry)
+	// ownFolder says that an engine wrote it, so that each folder is one replica's.
+	ownFolder bool
 }
 
 var formats = []*format{&liteLLM, &otel, &envoy, &langfuse, &engineExport}
@@ -104,6 +107,9 @@ func (f *file) readObject(format *format, line int) *format {
 func (f *file) readRow(format *format, line int) {
 	var e entry
 	format.read(&f.row, &e)
+	if format.ownFolder {
+		e.host, f.server.Engine = filepath.Dir(f.damage.Path), exportingEngine()
+	}
 	if e.Sent == 0 {
 		f.row.bad("the time of its start", "there")
 	}

@@ -66,6 +66,9 @@ func (r *Reader) ReadRun(ctx context.Context, path string) error {
 	if run.Warned(record.WarnNoSendTimes) {
 		return fmt.Errorf("%s has no send times, so it shows no traffic: give it to fit", path)
 	}
+	if run.Kind == record.Predicted {
+		r.warn(warn.PredictedRun, "%s is a prediction, so it says nothing of a real server", path)
+	}
 	f := r.newFile(ctx, path)
 	f.readRun(run)
 	return f.finish()

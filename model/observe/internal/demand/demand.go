@@ -1,8 +1,8 @@
 // Package demand recovers what clients wanted from a log of what happened to them.
 //
 // In an outage a log has too many calls, since clients retry, and too few lengths, since a call
-// that failed has no reply. retries.go folds the tries into requests, lengths.go fills in what
-// is missing, and timeout.go finds when clients give up.
+// that failed has no reply. twins.go finds the calls that are one request, and retries.go the
+// clients' rule. lengths.go fills in what is missing, and timeout.go finds when clients give up.
 package demand
 
 import (
