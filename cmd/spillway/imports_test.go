@@ -50,10 +50,12 @@ var layers = map[string][]string{
 	"model/internal":           slices.Concat(belowModel, benchmarks, []string{"model/internal/sim", "model/internal/cost"}),
 	"model":                    slices.Concat(belowModel, benchmarks, []string{"model/internal/sim", "model/internal"}),
 	"model/plan":               slices.Concat(belowModel, []string{"model/internal/sim"}),
-	"model/observe":            slices.Concat(belowModel, []string{"model/internal/sim", "model/internal", "internal/history"}),
-	"loadgen":                  slices.Concat(records, profiles, []string{"internal/probe", "internal/remote"}),
-	"loadgen/mock":             {"model/engine", "internal/servers"},
-	"reports":                  slices.Concat(belowModel, []string{"model", "model/plan", "model/observe"}),
+	"model/observe": slices.Concat(belowModel, []string{
+		"model/internal/sim", "model/internal", "model/internal/cost", "internal/history",
+	}),
+	"loadgen":      slices.Concat(records, profiles, []string{"internal/probe", "internal/remote"}),
+	"loadgen/mock": {"model/engine", "internal/servers"},
+	"reports":      slices.Concat(belowModel, []string{"model", "model/plan", "model/observe"}),
 }
 
 // online are the layers that may use the network. No other layer may import one of them.

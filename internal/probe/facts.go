@@ -21,9 +21,6 @@ type Facts struct {
 	ReportsCache bool     // a reply without a count of cached tokens had none
 	HasMetrics   bool     // at MetricsPath
 
-	// Workers are those of a router that may be read from here, without credentials. They are not to be stored.
-	Workers []Worker
-
 	showsPriorities bool // Server.PriorityScheduling is known, even if false
 }
 

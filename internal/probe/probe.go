@@ -200,7 +200,6 @@ func (q *inquiry) conclude() {
 	f.Server = q.storedServer()
 	if q.fleet != nil {
 		f.Warnings = append(f.Warnings, q.fleet.describe(&f.Server)...)
-		f.Workers = q.reachableWorkers()
 	}
 
 	limit := f.Server.MaxQueuedRequests

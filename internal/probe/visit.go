@@ -14,6 +14,9 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/tidwall/gjson"
+
+	"github.com/spillway-llm/spillway/internal/remote"
 	"github.com/spillway-llm/spillway/internal/servers"
 	"github.com/spillway-llm/spillway/internal/warn"
 )
@@ -100,7 +103,13 @@ type Worker struct {
 	Role string
 }
 
-func (q *inquiry) reachableWorkers() (workers []Worker) {
+// Workers lists the workers of a router that serve a model, and that may be read from here without
+// credentials. Their addresses are not to be stored.
+func Workers(ctx context.Context, server *remote.Server, model string) (workers []Worker) {
+	q := &inquiry{ctx: ctx, server: server, pages: map[string]gjson.Result{}, facts: Facts{Model: model}}
+	if q.askForWorkers(); q.fleet == nil {
+		return nil
+	}
 	for _, role := range []string{servers.Colocated, servers.Prefill, servers.Decode} {
 		for _, root := range q.fleet.roots(role) {
 			if meansTheSameHere(root.Hostname(), q.server.URL("").Hostname()) {

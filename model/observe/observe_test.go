@@ -19,7 +19,7 @@ import (
 // checkBusier holds a deployment to the true one on a load that it was not fitted to.
 func checkBusier(t *testing.T, fitted, truth *deploy.Deployment, mean, p99 float64) {
 	t.Helper()
-	busier := scenario(t, "seed=2", fmt.Sprintf("streams.0.arrivals={rate: %v, duration: 3m}", 4.5*float64(max(truth.Replicas, 1))))
+	busier := scenario(t, "seed=2", fmt.Sprintf("streams.0.arrivals={rate: %v, duration: 20m}", 4.5*float64(max(truth.Replicas, 1))))
 	got, want := predict(t, busier, fitted), predict(t, busier, truth)
 	near(t, "a busier spell's mean TTFT", got.TTFT.Mean, want.TTFT.Mean, mean)
 	near(t, "its p99", got.TTFT.P99, want.TTFT.P99, p99)

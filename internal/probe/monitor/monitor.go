@@ -24,8 +24,9 @@ type Target struct {
 	// Facts are what a server said of itself.
 	Facts probe.Facts
 
-	server *remote.Server
-	name   string // fit to show
+	server  *remote.Server
+	workers []probe.Worker // of a router
+	name    string         // fit to show
 }
 
 // Pages of a Prometheus, an API or a server that people paste in place of the root.
@@ -61,6 +62,9 @@ func Open(ctx context.Context, access remote.Access, model string) (*Target, err
 	}
 	if t.Facts, err = probe.Ask(ctx, server, model); err != nil {
 		return nil, err
+	}
+	if t.Facts.Server.Router {
+		t.workers = probe.Workers(ctx, server, t.Facts.Model)
 	}
 	if f := &t.Facts; len(f.Models) > 0 || f.HasMetrics || f.Server.Router || f.Server.Engine != "" {
 		return t, nil

@@ -89,7 +89,7 @@ func watchedOf(targets []*Target, into *history.Collector) (all []*watched) {
 		}
 	}
 	for _, t := range targets {
-		for _, worker := range t.Facts.Workers {
+		for _, worker := range t.workers {
 			add(&watched{Target: t, root: worker.Root, role: worker.Role, get: t.server.GetAnonymously})
 		}
 	}
@@ -152,7 +152,7 @@ func (w *watched) collectLoads(into *history.Collector) {
 // judgeFirstScrape ends a watch at once that could show nothing, or only a part of a router's traffic.
 func judgeFirstScrape(targets []*Target, all []*watched) (warnings []record.Warning, _ error) {
 	for _, t := range targets {
-		if t.Facts.Server.Router && len(t.Facts.Workers) == 0 && len(all) == 0 {
+		if t.Facts.Server.Router && len(t.workers) == 0 && len(all) == 0 {
 			return nil, history.Mendable(fmt.Errorf("%s is a router whose workers cannot be read from here: "+
 				"give the workers' URLs too, or that of a Prometheus that scrapes them", t.name))
 		}
