@@ -62,7 +62,7 @@ earlier fitted deployment, it fits the costs again and says what has changed.`,
 	f.inputFlags.declare(cmd, "with the keys that are known, or an earlier one to compare with")
 	flags := cmd.Flags()
 	flags.StringVar(&f.out, "out", "", "`DIR` to write the files in")
-	flags.BoolVar(&f.overwrite, "overwrite", false, "replace files in --out that observe did not write, or that were edited")
+	flags.BoolVar(&f.overwrite, "overwrite", false, "replace files in --out that were written or edited by hand")
 	flags.BoolVar(&f.json, "json", false, "print one JSON document")
 	return cmd
 }
@@ -97,9 +97,9 @@ func (a *app) observe(ctx context.Context, args []string, f *observeFlags) error
 		return out.publish(ctx)
 	}
 	out.print(func(w io.Writer) error { return reports.WriteObservation(w, o) })
+	next := []string{"spillway", "plan", traffic, "--deployment", deployment, "--set", "slo.ttft_p99=5s"}
 	out.printf("\nWrote %s, %s and %s. Next, with your own target:\n  %s\n",
-		reports.Plain(deployment), reports.Plain(traffic), reports.Plain(report),
-		reports.Plain(units.ShellWords([]string{"spillway", "plan", traffic, "--deployment", deployment, "--set", "slo.ttft_p99=5s"})))
+		reports.Plain(deployment), reports.Plain(traffic), reports.Plain(report), reports.Plain(units.ShellWords(next)))
 	out.warn(o.Warnings)
 	return out.publish(ctx)
 }
@@ -123,7 +123,8 @@ func (f *observeFlags) checkOut() error {
 		old, _ := os.ReadFile(f.path(name))
 		_, content, _ := bytes.Cut(old, []byte("\n"))
 		if len(old) > 0 && !f.overwrite && !bytes.Equal(old, signed(content)) {
-			return fmt.Errorf("%s was written or edited by hand: choose another --out, or add --overwrite", f.path(name))
+			return fmt.Errorf("%s was written or edited by hand: choose another --out, or add --overwrite",
+				f.path(name))
 		}
 	}
 	return nil

@@ -36,12 +36,14 @@ type sourceFlags struct {
 
 func (f *sourceFlags) declare(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.StringVar(&f.from, "from", "", "start at `T`: RFC 3339, or an age such as 24h (default all of a file, and 24h of a Prometheus)")
+	flags.StringVar(&f.from, "from", "",
+		"start at `T`: RFC 3339, or an age such as 24h (default all of a file, and 24h of a Prometheus)")
 	flags.StringVar(&f.to, "to", "", "end at `T` (default now)")
-	flags.StringArrayVar(&f.matches, "match", nil, "keep only series with `LABEL=VALUE`; model=NAME works in a log too (repeatable)")
+	flags.StringArrayVar(&f.matches, "match", nil,
+		"keep only series with `LABEL=VALUE`; model=NAME works in a log too (repeatable)")
 	flags.StringVar(&f.watch, "for", "", "watch a live server for this `TIME` (default 10m, if it is the only source)")
 	flags.StringVar(&f.keyEnv, "api-key-env", "", "the `VARIABLE` that holds a bearer token (default SPILLWAY_API_KEY)")
-	flags.StringArrayVarP(&f.headers, "header", "H", nil, "an extra header, as `'NAME: VALUE'`, such as a tenant's; repeatable")
+	flags.StringArrayVarP(&f.headers, "header", "H", nil, "an extra header, as `'NAME: VALUE'`; repeatable")
 	flags.StringVar(&f.caCert, "ca-cert", "", "a PEM `FILE` of certificates to trust")
 }
 
@@ -114,7 +116,8 @@ func (f *sourceFlags) parse(now time.Time) (*reading, error) {
 	r.to, toErr = parseWhen("--to", f.to, now)
 	r.match, matchErr = history.ParseMatch(f.matches)
 	if f.watch != "" {
-		if r.watch, watchErr = units.ParseDuration(f.watch); watchErr != nil || r.watch < time.Second || r.watch > longestWatch {
+		r.watch, watchErr = units.ParseDuration(f.watch)
+		if watchErr != nil || r.watch < time.Second || r.watch > longestWatch {
 			watchErr = fmt.Errorf("--for %s: give a time from 1s to 24h, such as 10m", units.Quote(f.watch))
 		}
 	}
@@ -197,7 +200,7 @@ func (r *reading) watchServers(ctx context.Context) error {
 	case r.watch == 0 && !alone:
 		return nil
 	case len(r.lives) == 0:
-		return badInput(errors.New("--for watches a live server, and no source is one: choose a range with --from and --to"))
+		return badInput(errors.New("--for watches a live server, and no source is one: use --from and --to"))
 	case len(r.histories) > 0:
 		return badInput(errors.New("--for would count the server a second time, beside Prometheus: leave it out"))
 	case !r.to.IsZero() || alone && !r.from.IsZero():

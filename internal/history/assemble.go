@@ -44,7 +44,8 @@ func (c *Collector) History(within Span) (*History, error) {
 		h.add(series)
 	}
 	if c.match.Model() == "" { // a router's counters name no model
-		for _, series := range groups(ofRouters, func(s *Series) string { return s.labels["instance"] + s.labels["pod"] }) {
+		podOf := func(s *Series) string { return s.labels["instance"] + s.labels["pod"] }
+		for _, series := range groups(ofRouters, podOf) {
 			h.router = append(h.router, newReplica(series, longest(series), false))
 		}
 	}
@@ -77,11 +78,14 @@ func withoutDoubleScrapes(all []*Series) (kept []*Series) {
 			continue
 		}
 		scrapers := groups(ofTarget, func(s *Series) string { return s.labels.only(isScraper) })
-		slices.SortStableFunc(scrapers, func(a, b []*Series) int { return len(longest(b).samples) - len(longest(a).samples) })
+		slices.SortStableFunc(scrapers, func(a, b []*Series) int {
+			return len(longest(b).samples) - len(longest(a).samples)
+		})
 		var covered []Span
 		for _, series := range scrapers {
 			own := longest(series).span()
-			if !slices.ContainsFunc(covered, func(other Span) bool { return own.Within(other).Length() > own.Length()/2 }) {
+			covers := func(other Span) bool { return own.Within(other).Length() > own.Length()/2 }
+			if !slices.ContainsFunc(covered, covers) {
 				kept, covered = append(kept, series...), append(covered, own)
 			}
 		}

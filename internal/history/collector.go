@@ -90,7 +90,8 @@ func (c *Collector) Series(name Name, labels Labels) *Series {
 // Reading is Series for a quantity that an engine reports outside its metrics.
 func (c *Collector) Reading(engine *servers.Profile, q servers.Quantity, labels Labels) *Series {
 	// Where the metrics show the same quantity, the name that sorts first is used.
-	return c.find(&Series{key: key{quantity: q}, metric: servers.KnownMetric{Name: "/", Server: engine}, labels: labels})
+	metric := servers.KnownMetric{Name: "/", Server: engine}
+	return c.find(&Series{key: key{quantity: q}, metric: metric, labels: labels})
 }
 
 // find joins the ranks that repeat one scheduler's figures into one series.
@@ -134,7 +135,9 @@ func (c *Collector) Forget(span Span) {
 
 // tidy sorts the samples. Of several at one moment, which come from ranks, the highest stays.
 func (s *Series) tidy() {
-	slices.SortFunc(s.samples, func(a, b sample) int { return cmp.Or(cmp.Compare(a.at, b.at), cmp.Compare(b.value, a.value)) })
+	slices.SortFunc(s.samples, func(a, b sample) int {
+		return cmp.Or(cmp.Compare(a.at, b.at), cmp.Compare(b.value, a.value))
+	})
 	s.samples = slices.CompactFunc(s.samples, func(a, b sample) bool { return a.at == b.at })
 }
 

@@ -48,7 +48,7 @@ func Recognise(stored string) (Name, bool) {
 			m := n.metric
 			return n, m.Role == servers.RoleInfo || len(m.By) > 0 || m.Shows != "" && !slices.Contains(unused, m.Shows)
 		}
-		prefix := strings.IndexAny(name, "_:/")
+		prefix := strings.IndexAny(name, "_/") // one that ends in a colon is a recording rule's, which adds pods up
 		if prefix < 0 {
 			break
 		}
@@ -72,7 +72,8 @@ func recogniseWhole(name string) (Name, bool) {
 // IsAnchor reports whether every replica has a series of this name, so that a few such names list them all.
 func (n Name) IsAnchor() bool {
 	shows := n.metric.Shows
-	return n.metric.Server.Kind == servers.KindEngine && (shows == servers.Running || shows == servers.TTFT && n.part == count)
+	countsAnswers := shows == servers.TTFT && n.part == count
+	return n.metric.Server.Kind == servers.KindEngine && (shows == servers.Running || countsAnswers)
 }
 
 // IsTotal reports whether the series is a counter, or the sum or count of a histogram.

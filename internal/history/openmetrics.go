@@ -19,7 +19,8 @@ import (
 	"github.com/spillway-llm/spillway/internal/textfile"
 )
 
-var metricsStart = regexp.MustCompile(`(?m)^(?:# (?:HELP|TYPE) \S|[a-zA-Z]\w*[_:.][\w:.]+(?:\{.*\})? +[-+.\deE]+(?: +[.\deE+]+)?$)`)
+var metricsStart = regexp.MustCompile(
+	`(?m)^(?:# (?:HELP|TYPE) \S|[a-zA-Z]\w*[_:.][\w:.]+(?:\{.*\})? +[-+.\deE]+(?: +[.\deE+]+)?$)`)
 
 // IsMetrics reports whether a text starts as OpenMetrics, or Prometheus's own text format, does.
 func IsMetrics(head []byte) bool {

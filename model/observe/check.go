@@ -38,7 +38,8 @@ func (o *Observation) check(ctx context.Context, src source, stretch history.Spa
 
 	const budget, enough = 500_000, 19 // requests in all, and the replications of a 90% interval
 	replications := min(max(budget/max(c.Measured.Requests, 1), 1), enough)
-	if c.Replay, err = sim.Predict(ctx, o.Traffic, o.Deployment, sim.PredictOptions{Replications: replications, Keep: true}); err != nil {
+	opts := sim.PredictOptions{Replications: replications, Keep: true}
+	if c.Replay, err = sim.Predict(ctx, o.Traffic, o.Deployment, opts); err != nil {
 		return err
 	}
 	t := newTimeline(history.Span{To: stretch.Length()}, len(c.MeasuredTimeline))
@@ -49,8 +50,9 @@ func (o *Observation) check(ctx context.Context, src source, stretch history.Spa
 	c.ReplayTimeline, c.Replay.Run = t.moments(), nil
 
 	if misses := c.misses(); len(misses) > 0 {
-		o.warn(warn.CheckMissed, "the replay does not match production (%s), so do not plan from these files as they are: "+
-			"give the server's settings with --launch or --set, or observe a steadier time", strings.Join(misses, "; "))
+		o.warn(warn.CheckMissed, "the replay does not match production (%s), so do not plan from these files as "+
+			"they are: give the server's settings with --launch or --set, or observe a steadier time",
+			strings.Join(misses, "; "))
 	}
 	return nil
 }
@@ -59,7 +61,8 @@ func (o *Observation) check(ctx context.Context, src source, stretch history.Spa
 func (c *Check) misses() (words []string) {
 	m, p := &c.Measured, c.Replay
 	miss := func(name, measured, replayed string) {
-		c.Missed, words = append(c.Missed, name), append(words, fmt.Sprintf("%s is %s for %s", name, replayed, measured))
+		c.Missed = append(c.Missed, name)
+		words = append(words, fmt.Sprintf("%s is %s where %s was measured", name, replayed, measured))
 	}
 	if off(float64(p.Requests), float64(m.Requests)) > countTolerance {
 		miss("the number of attempts", units.Count(m.Requests), units.Count(p.Requests))
@@ -70,7 +73,8 @@ func (c *Check) misses() (words []string) {
 	if m.E2E.Mean > 0 && off(p.E2E.Mean, m.E2E.Mean) > timeTolerance {
 		miss("the mean time to the end", seconds(m.E2E.Mean), seconds(p.E2E.Mean))
 	}
-	if lost, replayed := m.RejectedRate+m.AbandonedRate, p.RejectedRate+p.AbandonedRate; math.Abs(lost-replayed) > rejectionTolerance {
+	lost, replayed := m.RejectedRate+m.AbandonedRate, p.RejectedRate+p.AbandonedRate
+	if math.Abs(lost-replayed) > rejectionTolerance {
 		miss("the share that is rejected or abandoned", units.Share(lost), units.Share(replayed))
 	}
 	return words
@@ -105,7 +109,10 @@ func (t *timeline) moments() []Moment {
 	moments := make([]Moment, len(t.attempts))
 	step := t.span.Length().Seconds() / float64(len(moments))
 	for i := range moments {
-		moments[i] = Moment{(float64(i) + 0.5) * step, ratio(t.attempts[i], step), ratio(t.waited[i].Seconds(), t.timed[i])}
+		moments[i] = Moment{
+			At: (float64(i) + 0.5) * step, Rate: ratio(t.attempts[i], step),
+			TTFT: ratio(t.waited[i].Seconds(), t.timed[i]),
+		}
 	}
 	return moments
 }

@@ -54,7 +54,7 @@ func (o *Observation) compare(code warn.Code, of, advice string, changes ...Chan
 
 // compareServer goes by what the costs add up to on this traffic, since single costs can stand in for each other.
 func (o *Observation) compareServer(before, now *deploy.Deployment, totals traffic.Totals) {
-	if before == nil || now == nil || before.Prefill.TokensPerS == 0 {
+	if now == nil || before.Prefill.TokensPerS == 0 {
 		return
 	}
 	m := &o.Check.Measured
@@ -112,8 +112,8 @@ func (o *Observation) compareTraffic(ctx context.Context, earlier *scenarios.Sce
 	}
 	o.compare(warn.TrafficChanged, "traffic", "plan again with the new scenario",
 		Change{
-			Figure: "the rate", Unit: "/s", Before: ratio(a.Requests, a.Last.Seconds()), Now: ratio(b.Requests, b.Last.Seconds()),
-			Noise: math.Sqrt(1/clumpsA + 1/clumpsB),
+			Figure: "the rate", Unit: "/s", Noise: math.Sqrt(1/clumpsA + 1/clumpsB),
+			Before: ratio(a.Requests, a.Last.Seconds()), Now: ratio(b.Requests, b.Last.Seconds()),
 		},
 		meanOf("the mean prompt", a.Prompts, a.PromptSquares, b.Prompts, b.PromptSquares),
 		meanOf("the mean reply", a.Outputs, a.OutputSquares, b.Outputs, b.OutputSquares))

@@ -12,7 +12,8 @@ import (
 // TrafficYAML is the scenario as a file, with comments on what it holds.
 func (o *Observation) TrafficYAML() []byte {
 	held := fmt.Sprintf("It holds %s.", o.Check.Stretch.Name)
-	busiest := fmt.Sprintf("The busiest stretch is %s, with %s attempts.", o.Busiest.Name, units.Count(o.Busiest.Requests))
+	busiest := fmt.Sprintf("The busiest stretch is %s, with %s attempts.",
+		o.Busiest.Name, units.Count(o.Busiest.Requests))
 	if o.Check.Stretch != o.Range {
 		held = fmt.Sprintf("It holds only the busiest stretch of %s.", o.Range.Name)
 	}
@@ -23,8 +24,8 @@ func (o *Observation) TrafficYAML() []byte {
 	s.Load = 1
 	body := stagePattern.ReplaceAllString(string(config.YAML(&s)), "- {duration: $1, rate: $2}")
 	body = ratePattern.ReplaceAllString(body, "$1/s")
-	return fmt.Appendf(nil, "%s%s\n# plan needs a target. State yours, as in:\n# slo: {ttft_p99: 5s, max_rejected: 1%%}\n",
-		comments(notes), body)
+	const slo = "\n# plan needs a target. State yours, as in:\n# slo: {ttft_p99: 5s, max_rejected: 1%}\n"
+	return []byte(comments(notes) + body + slo)
 }
 
 // A stage reads better on one line, and a rate with its unit.

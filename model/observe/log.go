@@ -32,7 +32,6 @@ func newLogSource(log *calls.Log) (*logSource, error) {
 	return &logSource{Log: log}, nil
 }
 
-func (l *logSource) title() string      { return l.Title }
 func (l *logSource) span() history.Span { return l.Span }
 
 func (l *logSource) measure(span history.Span) Measured {
@@ -136,7 +135,9 @@ func busiestOf(parts []history.Span, counts, tokens []float64, attempts int, len
 	return history.Busiest(parts, tokens, fewest+sort.Search(max(len(parts)-fewest, 0), holdsTooMany))
 }
 
-func (l *logSource) describe(span history.Span, o *Observation) (s *scenarios.Scenario, totals traffic.Totals, err error) {
+func (l *logSource) describe(
+	span history.Span, o *Observation,
+) (s *scenarios.Scenario, totals traffic.Totals, err error) {
 	if l.demand, err = demand.Recover(l.Slice(span)); err != nil {
 		return nil, totals, err
 	}
@@ -155,30 +156,28 @@ func (l *logSource) describe(span history.Span, o *Observation) (s *scenarios.Sc
 // explain says how the demand was recovered.
 func (l *logSource) explain(o *Observation) {
 	d := l.demand
-	note := func(format string, args ...any) {
-		o.TrafficNotes = append(o.TrafficNotes, fmt.Sprintf(format, args...))
-	}
-	note("The traffic is that of %s requests in %s, of which %s were served.",
+	o.noteTraffic("The traffic is that of %s requests in %s, of which %s were served.",
 		units.Count(len(d.Requests)), l.Title, units.Count(d.Served))
 	switch retries := len(d.Attempts) - len(d.Requests); {
 	case d.Client.Retries > 0:
-		note("Another %s calls were their retries. Clients retry up to %d times, first after about %s.",
+		o.noteTraffic("Another %s calls were their retries. Clients retry up to %d times, first after about %s.",
 			units.Count(retries), d.Client.Retries, units.Duration(d.Client.Backoff))
 	case retries > 0:
-		note("Another %s calls were their retries. Only %s of failed requests were retried, so the scenario's clients do not.",
-			units.Count(retries), units.Share(d.RetriedShare))
+		note("Another %s calls were their retries. Only %s of failed requests were retried, "+
+			"so the scenario's clients do not.", units.Count(retries), units.Share(d.RetriedShare))
 	case d.RetriesHidden:
 		o.warn(warn.RetriesUnknown, "calls failed, and the log cannot tell a retry from a new request, so the demand "+
-			"may be up to several times too high: log each failed call's prompt length or a request id that retries keep")
+			"may be several times too high: log each failed call's prompt length, or a request id that retries keep")
 	}
 	if d.Client.Timeout > 0 {
-		note("Clients hang up after %s with no token.", units.Duration(d.Client.Timeout))
+		o.noteTraffic("Clients hang up after %s with no token.", units.Duration(d.Client.Timeout))
 	}
 	if d.Drawn > 0 {
 		const many = 0.2
-		note("%s requests lacked a length, which was drawn from served ones with like prompts.", units.Count(d.Drawn))
+		o.noteTraffic("%s requests lacked a length, which was drawn from served ones with like prompts.", units.Count(d.Drawn))
 		if share := float64(d.Drawn) / float64(len(d.Requests)); share > many {
-			o.warn(warn.LengthsDrawn, "%s of the requests have no logged reply, so their lengths are estimates", units.Share(share))
+			o.warn(warn.LengthsDrawn, "%s of the requests have no logged reply, so their lengths are estimates",
+				units.Share(share))
 		}
 	}
 	if !slices.ContainsFunc(d.Attempts, func(c calls.Call) bool { return c.Cached >= 0 }) {

@@ -32,7 +32,7 @@ func spread[T any](busiestFirst []T) (picked []T) {
 	return picked
 }
 
-// hosts counts the servers that answered in the stretch that was described. It is 0 unless nearly all calls name theirs.
+// hosts counts the servers that answered in the stretch that was described, or is 0 if many calls name none.
 func (l *logSource) hosts() int {
 	const nearlyAll = 0.95
 	seen, named, served := map[uint16]bool{}, 0.0, 0.0

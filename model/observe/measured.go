@@ -60,7 +60,8 @@ func (m *Measured) total() {
 	m.Requests = n.OK + n.Rejected + n.Abandoned + n.Failed
 	m.RejectedRate = ratio(float64(n.Rejected), float64(m.Requests))
 	m.AbandonedRate = ratio(float64(n.Abandoned), float64(m.Requests))
-	m.Throughput.Offered, m.Throughput.Requests = ratio(float64(m.Requests), m.Duration), ratio(float64(n.OK), m.Duration)
+	m.Throughput.Offered = ratio(float64(m.Requests), m.Duration)
+	m.Throughput.Requests = ratio(float64(n.OK), m.Duration)
 }
 
 // ratio is 0 where there is nothing to divide by.

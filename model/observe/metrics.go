@@ -40,7 +40,8 @@ func newMetricSource(c *history.Collector, within history.Span, o *Observation) 
 	}
 	if label, values := h.Mixed(); label != "" {
 		o.warn(warn.MixedDeployments, "the replicas have %d values of the label %s, and were taken for one fleet: "+
-			"if they are not, choose with --match %s", len(values), label, units.ShellWords([]string{label + "=" + values[0]}))
+			"if they are not, choose with --match %s",
+			len(values), label, units.ShellWords([]string{label + "=" + values[0]}))
 	}
 	return &metricSource{h}, nil
 }
@@ -98,7 +99,8 @@ func latencyOf(tally history.Tally, buckets []history.Bucket) Latency {
 		var last history.Bucket
 		for _, b := range buckets {
 			if b.Share >= share && !math.IsInf(b.Bound, 1) {
-				return last.Bound + (b.Bound-last.Bound)*(share-last.Share)/(b.Share-last.Share), []float64{last.Bound, b.Bound}
+				within := (share - last.Share) / (b.Share - last.Share)
+				return last.Bound + within*(b.Bound-last.Bound), []float64{last.Bound, b.Bound}
 			}
 			last = b
 		}
@@ -154,12 +156,14 @@ func (m *metricSource) describe(span history.Span, o *Observation) (*scenarios.S
 	arrivals := m.arrivals(steps)
 	n, prompt, output := floats.Sum(arrivals), m.Prompts(span).Mean(), m.Outputs(span).Mean()
 	if prompt == 0 || output == 0 {
-		return nil, traffic.Totals{}, fmt.Errorf("the metrics count no tokens from %s, so the lengths are unknown: keep %s "+
-			"and the count of generated tokens when you scrape, or watch until requests end", span, m.Engine.MetricOf(servers.PromptTokens))
+		return nil, traffic.Totals{}, fmt.Errorf("the metrics count no tokens from %s, so the lengths are unknown: "+
+			"keep %s and the count of generated tokens when you scrape, or watch until requests end",
+			span, m.Engine.MetricOf(servers.PromptTokens))
 	}
 	m.explain(span, n, o)
 	streams := traffic.OfMetrics(m.Fleet, steps, arrivals, m.dispersion(span))
-	return &scenarios.Scenario{Streams: streams}, traffic.Totals{Requests: n, Prompts: n * prompt, Outputs: n * output}, nil
+	totals := traffic.Totals{Requests: n, Prompts: n * prompt, Outputs: n * output}
+	return &scenarios.Scenario{Streams: streams}, totals, nil
 }
 
 // dispersion is that of the arrivals between single scrapes, in the latest part of a span that has them all.
@@ -177,29 +181,29 @@ func (m *metricSource) dispersion(span history.Span) float64 {
 }
 
 func (m *metricSource) explain(span history.Span, attempts float64, o *Observation) {
-	note := func(format string, args ...any) {
-		o.TrafficNotes = append(o.TrafficNotes, fmt.Sprintf(format, args...))
-	}
 	lengths := "Their lengths have the measured means, and shapes that were guessed from how those means vary."
 	if m.Has(servers.PromptLengths) {
 		lengths = "Their lengths have the measured means, and shapes that were guessed from histograms."
 	}
-	note("The traffic is that of %s requests in %s, scraped every %s. %s Shorter bursts than a scrape, "+
+	o.noteTraffic("The traffic is that of %s requests in %s, scraped every %s. %s Shorter bursts than a scrape, "+
 		"conversations and time-outs do not show.", units.Count(int(math.Round(attempts))), m.title(),
 		units.Duration(m.Interval(span.Within(m.Detailed[0])).Round(time.Second/10)), lengths)
 	const worthAWord = 0.05
 	if rate, _ := m.HitRate(span); rate > worthAWord {
-		o.warn(warn.ReuseUnknown, "%s of prompt tokens were cached, which the scenario gives as one shared prefix. Metrics "+
-			"do not say which prompts share, so it cannot size a cache: give a request log with sessions", units.Share(rate))
+		o.warn(warn.ReuseUnknown, "%s of prompt tokens were cached, which the scenario gives as one shared prefix. "+
+			"Metrics do not say which prompts share, so it cannot size a cache: give a request log with sessions",
+			units.Share(rate))
 	}
 	rejected, estimated := m.rejected(span)
 	if estimated {
-		o.warn(warn.RejectionsEstimated, "%s counts no rejections, so the %s attempts that were turned away are an estimate: "+
-			"the calls that came, less those that got a token or still wait", m.Engine.Title, units.Count(int(rejected)))
+		o.warn(warn.RejectionsEstimated, "%s counts no rejections, so the %s attempts that were turned away are an "+
+			"estimate: the calls that came, less those that got a token or still wait",
+			m.Engine.Title, units.Count(int(rejected)))
 	}
 	if rejected > worthAWord*attempts {
-		o.warn(warn.RetriesUnknown, "%s of the attempts were rejected, and metrics cannot tell a retry from a new request. "+
-			"The demand lies between the %s that were served and all %s, and the scenario has them all: give a request log",
+		o.warn(warn.RetriesUnknown, "%s of the attempts were rejected, and metrics cannot tell a retry from a new "+
+			"request. The demand lies between the %s that were served and all %s, and the scenario has them all: "+
+			"give a request log",
 			units.Share(rejected/attempts), units.Count(int(attempts-rejected)), units.Count(int(attempts)))
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spillway-llm/spillway/internal/history"
 	"github.com/spillway-llm/spillway/internal/servers"
+	"github.com/spillway-llm/spillway/internal/textfile"
 	"github.com/spillway-llm/spillway/model/internal/fit/evidence"
 	"github.com/spillway-llm/spillway/model/observe/internal/traffic"
 	"github.com/spillway-llm/spillway/model/record"
@@ -53,7 +54,8 @@ func (m *metricSource) addEvidence(o *evidence.Observed, byReplica bool) {
 	pieces = spread(pieces)
 	for _, p := range pieces {
 		readings := m.readingsOf(p)
-		draws := make([][]record.Request, min(max(drawnRequests/len(pieces)/int(p.Answered(p.span)), 1), mostDraws))
+		affordable := drawnRequests / len(pieces) / max(p.answeredBy(p.span.To), 1)
+		draws := make([][]record.Request, min(max(affordable, 1), mostDraws))
 		load := p.load()
 		for i := range draws {
 			draws[i] = load.draw(uint64(i))
@@ -71,7 +73,7 @@ func (p piece) worth() float64 {
 }
 
 func piecesOf(f history.Fleet, steps []history.Span) (pieces []piece) {
-	answered := newPiece(f, steps).Answered(history.Span{From: steps[0].From, To: steps[len(steps)-1].To})
+	answered := f.Answered(history.Span{From: steps[0].From, To: steps[len(steps)-1].To})
 	size := max(pieceRequests, answered/float64(len(steps))*fewestSteps)
 	size = answered / max(math.Round(answered/size), 1) // so that no scrap is left over
 	from, sum := 0, 0.0
@@ -79,12 +81,18 @@ func piecesOf(f history.Fleet, steps []history.Span) (pieces []piece) {
 		if sum += f.Answered(step); sum < size && i < len(steps)-1 {
 			continue
 		}
-		if p := newPiece(f, steps[from:i+1]); sum >= 1 && sum <= mostPieceRequests && p.Outputs(p.span).Count > 0 {
+		if p := newPiece(f, steps[from:i+1]); p.replayable() {
 			pieces = append(pieces, p)
 		}
 		from, sum = i+1, 0
 	}
 	return pieces
+}
+
+func (p piece) replayable() bool {
+	answered, outputs := p.Answered(p.span), p.Outputs(p.span)
+	sized := outputs.Count > 0 && max(outputs.Mean(), p.Prompts(p.span).Mean()) <= textfile.MaxTokens
+	return sized && answered >= 1 && answered+p.LimitReached(p.span, true) <= mostPieceRequests
 }
 
 // answeredBy numbers the request that was the next to get its first token at a moment.
@@ -97,7 +105,8 @@ func (m *metricSource) readingsOf(p piece) (readings []evidence.Reading) {
 	from := p.span.From
 	if p.Level(servers.Running, from) > 1 {
 		filling := time.Duration(p.Tally(servers.E2E, p.span).Mean() * float64(time.Second))
-		first := slices.IndexFunc(p.steps, func(s history.Span) bool { return s.To >= from+min(filling, p.span.Length()/2) })
+		full := from + min(filling, p.span.Length()/2)
+		first := slices.IndexFunc(p.steps, func(s history.Span) bool { return s.To >= full })
 		from = p.steps[min(first, max(len(p.steps)-2, 0))].To
 	}
 	all := p.answeredBy(p.span.To)
@@ -141,11 +150,15 @@ func (p piece) addTimings(o *evidence.Observed) {
 	prompt, output := p.Prompts(p.span).Mean(), p.Outputs(p.span).Mean()
 	for _, step := range p.steps {
 		in := func(q servers.Quantity) float64 { return p.Increase(q, step) }
-		if t := (evidence.Timing{Seconds: in(servers.PassMicros) / 1e6, Passes: in(servers.Passes)}); t.Passes >= 1 && t.Seconds > 0 {
+		timing := func(micros, passes servers.Quantity) (t evidence.Timing, timed bool) {
+			t = evidence.Timing{Seconds: in(micros) / 1e6, Passes: in(passes)}
+			return t, t.Passes >= 1 && t.Seconds > 0
+		}
+		if t, timed := timing(servers.PassMicros, servers.Passes); timed {
 			t.Work.NewTokens = max(in(servers.PassTokens)/t.Passes, 1)
 			o.Prefill = append(o.Prefill, t)
 		}
-		if t := (evidence.Timing{Seconds: in(servers.StepMicros) / 1e6, Passes: in(servers.Steps)}); t.Passes >= 1 && t.Seconds > 0 {
+		if t, timed := timing(servers.StepMicros, servers.Steps); timed {
 			t.Work.Decoding = max(in(servers.StepRequests)/t.Passes, 1)
 			t.Work.DecodeContext = t.Work.Decoding * (prompt + output/2)
 			o.Decode = append(o.Decode, t)

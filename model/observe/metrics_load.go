@@ -60,7 +60,8 @@ func (p piece) load() load {
 func (l load) draw(seed uint64) []record.Request {
 	random := rand.New(rand.NewPCG(seed, 4))
 	n := l.steps[len(l.steps)-1].arrived
-	requests, prompts, outputs := make([]record.Request, n), shuffled(l.lengths.New, n, random), shuffled(l.lengths.Outputs, n, random)
+	requests := make([]record.Request, n)
+	prompts, outputs := shuffled(l.lengths.New, n, random), shuffled(l.lengths.Outputs, n, random)
 	gaps := distuv.Gamma{Alpha: 1 / (l.cv * l.cv), Beta: 1, Src: random}
 	arrived, answered := l.waiting, 0
 	for i, s := range l.steps {

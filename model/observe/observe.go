@@ -14,8 +14,8 @@
 package observe
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -74,8 +74,7 @@ type Stretch struct {
 
 // source is a log or a history, as far as it shows the traffic.
 type source interface {
-	// title says what it is, and span what it covers.
-	title() string
+	// span is what it covers.
 	span() history.Span
 	// measure summarises a span, and timeline equal parts of one.
 	measure(history.Span) Measured
@@ -98,6 +97,7 @@ const (
 // Observe estimates the deployment and the traffic from what s has read.
 func (s *Sources) Observe(ctx context.Context, opts Options) (*Observation, error) {
 	o := &Observation{Warnings: []record.Warning{}}
+	opts.Known = cmp.Or(opts.Known, &deploy.Deployment{})
 	logged, metered, err := s.open(o)
 	if err != nil {
 		return nil, err
@@ -113,8 +113,10 @@ func (s *Sources) Observe(ctx context.Context, opts Options) (*Observation, erro
 	if err != nil {
 		return nil, err
 	}
-	server := serverFit{Observation: o, opts: opts, logged: logged, metered: metered, asked: s.Server, stretch: stretch}
-	if err := server.run(ctx, s.progress); err != nil {
+	server := serverFit{
+		Observation: o, opts: opts, logged: logged, metered: metered, asked: s.Server, stretch: stretch, progress: s.progress,
+	}
+	if err := server.run(ctx); err != nil {
 		return nil, err
 	}
 	s.progress("replaying the traffic")
@@ -131,20 +133,25 @@ func (o *Observation) warn(code warn.Code, format string, args ...any) {
 	o.Warnings = append(o.Warnings, code.Newf(format, args...))
 }
 
+func (o *Observation) noteTraffic(format string, args ...any) {
+	o.TrafficNotes = append(o.TrafficNotes, fmt.Sprintf(format, args...))
+}
+
 // survey measures the whole range, and returns the stretch that the scenario is to hold.
 func (o *Observation) survey(src source) history.Span {
 	whole := src.span()
 	o.Measured, o.Timeline = src.measure(whole), src.timeline(whole)
 	o.Range = stretchOf(whole, whole, o.Measured.Requests)
-	stretch, busiest := whole, history.Span{}
-	if o.Measured.Requests > mostRequests {
-		busiest = src.busiest(mostRequests, shortestStretch)
-		stretch = busiest
-	} else {
-		busiest = src.busiest(0, whole.Length()/busyShare)
+	nameBusiest := func(attempts int, length time.Duration) history.Span {
+		busiest := src.busiest(attempts, length)
+		o.Busiest = stretchOf(busiest, whole, src.measure(busiest).Requests)
+		return busiest
 	}
-	o.Busiest = stretchOf(busiest, whole, src.measure(busiest).Requests)
-	return stretch
+	if o.Measured.Requests > mostRequests {
+		return nameBusiest(mostRequests, shortestStretch)
+	}
+	nameBusiest(0, whole.Length()/busyShare)
+	return whole
 }
 
 func stretchOf(span, whole history.Span, attempts int) Stretch {
@@ -166,7 +173,8 @@ func (o *Observation) describeTraffic(ctx context.Context, src source, stretch h
 	s.Version, s.Name = 1, "observed"
 	// It is read back as its file will be, which also checks it.
 	if o.Traffic, err = scenarios.Parse("traffic.yaml", config.YAML(s)); err != nil {
-		return totals, errors.Join(fmt.Errorf("the traffic of %s makes no scenario: choose less with --from and --to", stretch), err)
+		return totals, fmt.Errorf("the traffic of %s makes no scenario; choose less with --from and --to:\n%w",
+			stretch, err)
 	}
 	o.Traffic.Seed = traffic.PickSeed(ctx, o.Traffic, totals)
 	return totals, ctx.Err()

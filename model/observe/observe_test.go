@@ -76,6 +76,39 @@ func TestAFleetIsFittedReplicaByReplica(t *testing.T) {
 	}
 }
 
+func TestMetricsOfAPDFleet(t *testing.T) {
+	t.Parallel()
+	truth := server(t, "mode=pd")
+	requests := predict(t, scenario(t), truth).Run.Requests
+	series := scrapetest.SGLang.Scrape(requests, `pod="d",engine_type="decode"`)
+	series = append(series, scrapetest.Series{
+		Name: "sglang:num_running_reqs", Labels: `pod="p",engine_type="prefill"`, Values: make([]float64, len(series[0].Values)),
+	})
+	o := observed(t, metricsFile(t, series))
+	if o.Deployment.Mode != deploy.PD || o.Measured.Requests != len(requests) {
+		t.Errorf("%d requests on %s", o.Measured.Requests, o.Deployment.YAML("."))
+	}
+	checkBusier(t, o.Deployment, truth, 0.1, 0.15)
+}
+
+func TestMetricsOfPriorities(t *testing.T) {
+	t.Parallel()
+	s := scenario(t, `streams=[{priority: 5, arrivals: {rate: 2, duration: 2m}, prompt_tokens: 400, output_tokens: 30},
+		{arrivals: {rate: 0.5, duration: 2m}, prefix: {tokens: 1000}, prompt_tokens: 2500, output_tokens: 80}]`)
+	byPriority := map[int][]record.Request{}
+	for _, r := range predict(t, s, server(t, "priority_scheduling=true")).Run.Requests {
+		byPriority[r.Priority] = append(byPriority[r.Priority], r)
+	}
+	o := observed(t, metricsFile(t, slices.Concat(
+		scrapetest.SGLang.Scrape(byPriority[0], `priority="0"`), scrapetest.SGLang.Scrape(byPriority[5], `priority="5"`))))
+	st := o.Traffic.Streams
+	if len(st) != 2 || st[1].Priority != 5 || st[1].PromptTokens.Value != 400 || !o.Deployment.PriorityScheduling {
+		t.Fatal(string(o.TrafficYAML()))
+	}
+	near(t, "the prefix", st[0].Prefix.Tokens, 1000, 0.05)
+	near(t, "the rest of the prompt", st[0].PromptTokens.Value, 2500, 0.05)
+}
+
 func TestRejectionsInMetrics(t *testing.T) {
 	t.Parallel()
 	for engine, dialect := range map[string]scrapetest.Dialect{"sglang": scrapetest.SGLang, "vllm": scrapetest.VLLM} {

@@ -11,8 +11,6 @@ import (
 	"github.com/spillway-llm/spillway/internal/history"
 	"github.com/spillway-llm/spillway/internal/servers"
 	"github.com/spillway-llm/spillway/internal/servers/stored"
-	"github.com/spillway-llm/spillway/internal/units"
-	"github.com/spillway-llm/spillway/internal/warn"
 	"github.com/spillway-llm/spillway/model/deploy"
 	"github.com/spillway-llm/spillway/model/internal/cost"
 	"github.com/spillway-llm/spillway/model/internal/fit"
@@ -23,11 +21,12 @@ import (
 // serverFit is the fit of an observation's deployment.
 type serverFit struct {
 	*Observation
-	opts    Options
-	logged  *logSource
-	metered *metricSource
-	asked   record.Server
-	stretch history.Span // that the scenario holds
+	opts     Options
+	logged   *logSource
+	metered  *metricSource
+	asked    record.Server
+	progress func(string)
+	stretch  history.Span // that the scenario holds
 
 	shown record.Server // by all the sources together
 	// fresh is the deployment with none of its costs taken from an earlier one, or nil if there are no times.
@@ -35,9 +34,9 @@ type serverFit struct {
 	input fit.Input
 }
 
-func (f *serverFit) run(ctx context.Context, progress func(string)) error {
+func (f *serverFit) run(ctx context.Context) error {
 	f.gatherSettings()
-	known := cmp.Or(f.opts.Known, &deploy.Deployment{})
+	known := f.opts.Known
 	renewed, err := f.renewed(known)
 	if err != nil {
 		return err
@@ -46,8 +45,8 @@ func (f *serverFit) run(ctx context.Context, progress func(string)) error {
 	if wasFitted {
 		known = renewed
 	}
-	fitted, err := f.fit(ctx, known, progress)
-	if errors.Is(err, errUntimed) && f.opts.Known != nil && f.opts.Known.Prefill.TokensPerS > 0 {
+	fitted, err := f.fit(ctx, known)
+	if errors.Is(err, errUntimed) && f.opts.Known.Prefill.TokensPerS > 0 {
 		f.Deployment, f.Estimates = f.opts.Known, []estimate.Estimate{}
 		f.ServerNotes = append(f.ServerNotes, "The sources have no times, so the deployment is the one that was given.")
 		return nil
@@ -60,7 +59,7 @@ func (f *serverFit) run(ctx context.Context, progress func(string)) error {
 
 	// Costs that somebody wrote down are kept, as fit keeps them, but they are still put to the test.
 	if !wasFitted && renewed.Prefill.TokensPerS != known.Prefill.TokensPerS {
-		if fitted, err = f.fit(ctx, renewed, progress); err != nil {
+		if fitted, err = f.fit(ctx, renewed); err != nil {
 			return err
 		}
 		f.fresh = fitted.Deployment
@@ -103,15 +102,26 @@ func (f *serverFit) guessLimit() {
 	const key = "max_queued_requests"
 	m, span := f.metered, f.metered.Span
 	all, _ := m.rejected(span)
-	unexplained := all - m.RouterRejected(span) - m.Increase(servers.BacklogRejected, span) - m.Increase(servers.Aborted, span)
-	if given := f.opts.Known != nil && f.opts.Known.MaxQueuedRequests > 0; given || unexplained < 1 || m.Disaggregated() {
+	otherwise := m.RouterRejected(span) + m.Increase(servers.BacklogRejected, span) + m.Increase(servers.Aborted, span)
+	if f.opts.Known.MaxQueuedRequests > 0 || all-otherwise < 1 || m.Disaggregated() {
 		return
 	}
 	if limit := int(m.LimitReached(span, m.Has(servers.InFlightRejected))); limit > 0 {
 		f.shown.MaxQueuedRequests = limit
-		f.ServerNotes = append(f.ServerNotes, fmt.Sprintf("Requests were turned away, so %s is taken to be %d, the most "+
-			"that any scrape saw. The real limit may be a little higher: give it with --set or --launch.", key, limit))
+		f.ServerNotes = append(f.ServerNotes, fmt.Sprintf("Requests were turned away, so %s is taken to be %d, the "+
+			"most that any scrape saw. The real limit may be higher: give it with --set or --launch.", key, limit))
 	}
+}
+
+// shownKeys are those that the sources give a value.
+func (f *serverFit) shownKeys() (keys []string) {
+	settings := stored.Settings(f.shown)
+	for _, override := range settings.Overrides() {
+		if key, value, _ := strings.Cut(override, "="); value != "null" {
+			keys = append(keys, key)
+		}
+	}
+	return keys
 }
 
 // renewed is known without what the sources can show anew: its costs and, if it was fitted, its settings.
@@ -121,12 +131,10 @@ func (f *serverFit) renewed(known *deploy.Deployment) (*deploy.Deployment, error
 		keys = append(keys, t.Key())
 	}
 	if known.Fit.Quality != "" {
-		settings := stored.Settings(f.shown)
-		for _, override := range settings.Overrides() {
-			if key, value, _ := strings.Cut(override, "="); value != "null" && key != "engine" && key != "mode" {
-				keys = append(keys, key)
-			}
-		}
+		// Other keys may stand only with these two, so they stay.
+		keys = append(keys, slices.DeleteFunc(f.shownKeys(), func(key string) bool {
+			return key == "engine" || key == "mode"
+		})...)
 	}
 	clears := []string{"fit=null", "rivals=null"}
 	for _, key := range keys {
@@ -142,7 +150,7 @@ var errUntimed = errors.New("the sources show no latency, so the server cannot b
 
 // fit replays each replica's own load where the sources tell them apart. That needs no guess at the
 // router, and works as pods come and go.
-func (f *serverFit) fit(ctx context.Context, known *deploy.Deployment, progress func(string)) (*estimate.Fitted, error) {
+func (f *serverFit) fit(ctx context.Context, known *deploy.Deployment) (*estimate.Fitted, error) {
 	draft := estimate.NewDraft()
 	draft.Settle(known, stored.Settings(f.shown))
 	fleet := draft.Deployment
@@ -150,7 +158,7 @@ func (f *serverFit) fit(ctx context.Context, known *deploy.Deployment, progress 
 	byHost := f.logged != nil && replicas > 1 && f.logged.hosts() >= replicas
 	apart := fleet.Mode != deploy.PD && (f.logged == nil || byHost || replicas == 1)
 
-	f.input = fit.Input{Known: known, Progress: progress}
+	f.input = fit.Input{Known: known, Progress: f.progress}
 	in := &f.input
 	in.Observed.Server = f.shown
 	if f.logged != nil {
@@ -181,83 +189,4 @@ func (f *serverFit) fit(ctx context.Context, known *deploy.Deployment, progress 
 	d.Replicas, d.Router, d.Scaling, d.Tenants = fleet.Replicas, fleet.Router, fleet.Scaling, fleet.Tenants
 	d.Router.MaxConcurrentRequests = cmp.Or(d.Router.MaxConcurrentRequests, inFlight)
 	return fitted, nil
-}
-
-// describe says what the deployment rests on, and what is unknown.
-func (f *serverFit) describe() {
-	if f.fresh == nil {
-		return
-	}
-	d := f.Deployment
-	notes := []string{fmt.Sprintf("The fitted costs rest on %s, for %s requests.", f.basis(), units.Count(d.Fit.Requests))}
-	settings := stored.Settings(f.shown)
-	var reported []string
-	for _, override := range settings.Overrides() {
-		if key, value, _ := strings.Cut(override, "="); value != "null" && (f.opts.Known == nil || !f.opts.Known.Given(key)) {
-			reported = append(reported, key)
-		}
-	}
-	if len(reported) > 0 {
-		notes = append(notes, fmt.Sprintf("The sources gave %s.", strings.Join(reported, ", ")))
-	}
-	f.ServerNotes = append(notes, f.ServerNotes...)
-	f.warnOfReplicas()
-	f.warnOfUnseenLimits()
-}
-
-func (f *serverFit) basis() string {
-	timed := f.Measured.TTFT.Count > 0
-	switch in := &f.input; {
-	case len(in.Runs) > 0 && len(in.Observed.Spells) == 0:
-		return "each request's TTFT and end in " + f.logged.title()
-	case len(in.Observed.Prefill) > 0:
-		return "the time that the server says its passes took"
-	case f.metered != nil && f.metered.Has(servers.TTFT):
-		return "the mean TTFT and ITL between scrapes, and the histogram of TTFT, in " + f.metered.title()
-	case timed:
-		return "each request's end, and the TTFT of those that were streamed, in " + f.logged.title()
-	}
-	f.warn(warn.NoTTFT, "no first token was timed, so prefill is known only from whole replies, and TTFT is a guess: "+
-		"add the server's metrics as a source, or log the time of the first token")
-	return "the times of whole replies"
-}
-
-func (f *serverFit) warnOfReplicas() {
-	d := f.Deployment
-	if given := f.opts.Known != nil && f.opts.Known.Replicas > 0; !given && f.shown.Replicas == 0 {
-		f.warn(warn.ReplicasAssumed, "the log does not show how many replicas there are, so one was assumed. "+
-			"If a router hides more, the costs are wrong: add --set replicas=N, or the router's URL as a source")
-	}
-	if d.Replicas > 1 && d.Router.Policy == "" && d.Router.Kind == "" {
-		f.ServerNotes = append(f.ServerNotes, "The router's policy is unknown, and taken to be round_robin: "+
-			"give it as --set router.policy=NAME.")
-	}
-	if f.metered == nil {
-		return
-	}
-	if fewest, usual, most := f.metered.Sizes(f.meteredStretch()); fewest != most {
-		f.warn(warn.ReplicasVaried, "there were from %d to %d replicas in the scenario's time, and the deployment "+
-			"has the usual %d", fewest, most, usual)
-	}
-}
-
-// warnOfUnseenLimits takes the place of the fit's own word on limits, whose advice is a load test.
-func (f *serverFit) warnOfUnseenLimits() {
-	d := f.Deployment
-	f.Warnings = slices.DeleteFunc(f.Warnings, func(w record.Warning) bool { return w.Code == string(warn.NoRejections) })
-	var unknown []string
-	if d.MaxRunningRequests == 0 {
-		unknown = append(unknown, "max_running_requests")
-	}
-	if d.KV.DeviceTokens == 0 {
-		unknown = append(unknown, "kv.device_tokens")
-	}
-	if d.MaxQueuedRequests == 0 && d.Router.MaxConcurrentRequests == 0 && d.WaitingTimeout == 0 {
-		unknown = append(unknown, "max_queued_requests")
-	}
-	if len(unknown) > 0 {
-		f.warn(warn.QuietServer, "a server shows only the limits that it reaches, and this one ran up to %d requests at once. "+
-			"These are unknown, and limit nothing in predictions: %s. Give its launch command with --launch, "+
-			"or its URL as a further source", d.Fit.MaxRunning, strings.Join(unknown, ", "))
-	}
 }

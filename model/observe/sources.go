@@ -92,7 +92,8 @@ func (s *Sources) readFile(ctx context.Context, path string) error {
 	})
 	if damage.Count() > 0 {
 		s.Warnings = append(s.Warnings, warn.DamagedLines.Newf(
-			"%s lines of metrics were broken, and are left out. The first is %s", units.Count(damage.Count()), damage.Brief()))
+			"%s lines of metrics were broken, and are left out. The first is %s",
+			units.Count(damage.Count()), damage.Brief()))
 	}
 	return err
 }

@@ -34,7 +34,7 @@ var (
 		computed:    `sglang:realtime_tokens_total{mode="prefill_compute",tp_rank="0",`,
 		cached:      `sglang:realtime_tokens_total{mode="prefill_cache",tp_rank="0",`,
 		ttftBounds:  []float64{.1, .2, .4, .6, .8, 1, 2, 4, 6, 8, 10, 20, 40, 60},
-		tokenBounds: []float64{100, 300, 500, 700, 1000, 1500, 2000, 3000, 4000, 5000, 6000, 7000, 8000, 9000, 10000, 20000},
+		tokenBounds: []float64{100, 300, 500, 700, 1e3, 1500, 2e3, 3e3, 4e3, 5e3, 6e3, 7e3, 8e3, 9e3, 1e4, 2e4},
 	}
 	VLLM = Dialect{
 		ttft: `vllm:time_to_first_token_seconds{engine="0",`, itl: `vllm:inter_token_latency_seconds{engine="0",`,
@@ -83,11 +83,14 @@ func (d Dialect) Scrape(requests []record.Request, labels string) (all []Series)
 	}
 	type moment = func(*record.Request, time.Duration) bool
 	count := func(metric, suffix, more string, when moment, amount func(*record.Request) float64) {
-		add(metric, suffix, more, func(r *record.Request, now time.Duration) float64 { return one(when(r, now)) * amount(r) })
+		add(metric, suffix, more, func(r *record.Request, now time.Duration) float64 {
+			return one(when(r, now)) * amount(r)
+		})
 	}
 	histogram := func(metric string, bounds []float64, when moment, value func(*record.Request) float64) {
 		for _, bound := range append(slices.Clone(bounds), math.Inf(1)) {
-			count(metric, "_bucket", fmt.Sprintf(`le="%g",`, bound), when, func(r *record.Request) float64 { return one(value(r) <= bound) })
+			within := func(r *record.Request) float64 { return one(value(r) <= bound) }
+			count(metric, "_bucket", fmt.Sprintf(`le="%g",`, bound), when, within)
 		}
 		count(metric, "_count", "", when, each)
 		count(metric, "_sum", "", when, value)
@@ -101,7 +104,9 @@ func (d Dialect) Scrape(requests []record.Request, labels string) (all []Series)
 	add(d.itl, "_count", "", func(r *record.Request, now time.Duration) float64 {
 		return decoding(r, now) / max((r.E2E-r.TTFT).Seconds(), 1e-9) * float64(r.OutputTokens-1)
 	})
-	count(d.running, "", "", func(r *record.Request, now time.Duration) bool { return answered(r, now) && !ended(r, now) }, each)
+	count(d.running, "", "", func(r *record.Request, now time.Duration) bool {
+		return answered(r, now) && !ended(r, now)
+	}, each)
 	count(d.waiting, "", "", func(r *record.Request, now time.Duration) bool {
 		return sent(r, now) && !answered(r, now) && !ended(r, now) && r.Outcome != record.Rejected
 	}, each)

@@ -81,16 +81,17 @@ func (t *Target) unknown(status int, body string) error {
 	case status == http.StatusUnauthorized || status == http.StatusForbidden:
 		return t.refused(status, body)
 	case status >= http.StatusMultipleChoices && status < http.StatusBadRequest:
-		return fmt.Errorf("%s redirects (HTTP %d), as to a login page or to https, and credentials follow no redirect: "+
-			"give the address that it leads to, or a token with --api-key-env", t.name, status)
+		return fmt.Errorf("%s redirects (HTTP %d), as to a login page or to https, and credentials follow no "+
+			"redirect: give the address that it leads to, or a token with --api-key-env", t.name, status)
 	case status >= http.StatusInternalServerError:
 		return fmt.Errorf("%s answers HTTP %d (%s): try again once it is ready", t.name, status, t.server.Clean(body))
 	}
 	return history.Mendable(fmt.Errorf("%s is neither a Prometheus nor a model server: it has no /api/v1/query, "+
-		"/v1/models or /metrics of an engine. Check the port, and add any prefix, such as /prometheus for Mimir", t.name))
+		"/v1/models or /metrics of an engine. Check the port, and add any prefix, such as Mimir's /prometheus", t.name))
 }
 
 func (t *Target) refused(status int, body string) error {
 	return fmt.Errorf("%s refused the credentials (HTTP %d: %s): give a bearer token with --api-key-env VARIABLE, "+
-		"a user and password in the URL, or a tenant with -H 'X-Scope-OrgID: NAME'", t.name, status, t.server.Clean(body))
+		"a user and password in the URL, or a tenant with -H 'X-Scope-OrgID: NAME'",
+		t.name, status, t.server.Clean(body))
 }

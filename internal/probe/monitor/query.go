@@ -89,7 +89,8 @@ func (b *boundedBody) Read(p []byte) (int, error) {
 }
 
 func (q *querier) storedNames(ctx context.Context, span history.Span) (names []string, _ error) {
-	values, warnings, err := q.api.LabelValues(ctx, model.MetricNameLabel, nil, history.Time(span.From), history.Time(span.To))
+	from, to := history.Time(span.From), history.Time(span.To)
+	values, warnings, err := q.api.LabelValues(ctx, model.MetricNameLabel, nil, from, to)
 	for _, value := range values {
 		names = append(names, string(value))
 	}
@@ -148,7 +149,8 @@ func (q *querier) query(
 		if q.names[name].IsTotal() { // so that a pod's last minutes count. Buckets are many, and only give shares.
 			selector = fmt.Sprintf("last_over_time(%s[%dms])", selector, step.Milliseconds())
 		}
-		value, warnings, err = q.api.QueryRange(ctx, selector, v1.Range{Start: history.Time(span.From), End: end, Step: step})
+		points := v1.Range{Start: history.Time(span.From), End: end, Step: step}
+		value, warnings, err = q.api.QueryRange(ctx, selector, points)
 	}
 	matrix, isMatrix := value.(model.Matrix)
 	if err == nil && !isMatrix {
@@ -188,7 +190,8 @@ func (q *querier) explain(ctx context.Context, warnings v1.Warnings, err error) 
 		return nil
 	case err == nil:
 		return fmt.Errorf("%s gave only a partial reply (%s), which would understate the traffic: try again when all "+
-			"its stores answer, or choose a range that they hold with --from and --to", q.name, q.server.Clean(warnings[0]))
+			"its stores answer, or choose a range that they hold with --from and --to",
+			q.name, q.server.Clean(warnings[0]))
 	case q.status == http.StatusUnauthorized || q.status == http.StatusForbidden:
 		return q.refused(q.status, said(err))
 	case q.status == http.StatusOK:

@@ -15,7 +15,6 @@ import (
 	"github.com/spillway-llm/spillway/internal/history"
 	"github.com/spillway-llm/spillway/internal/probe"
 	"github.com/spillway-llm/spillway/internal/servers"
-	"github.com/spillway-llm/spillway/internal/units"
 	"github.com/spillway-llm/spillway/internal/warn"
 	"github.com/spillway-llm/spillway/model/record"
 )
@@ -67,7 +66,7 @@ func Watch(
 		if watchedFor >= length && scrape > 0 {
 			return warnings, nil
 		}
-		progress(fmt.Sprintf("watched for %s of %s", units.Duration(watchedFor.Round(time.Second)), units.Duration(length)))
+		progress(fmt.Sprintf("watched for %v of %v", watchedFor.Round(time.Second), length))
 		select {
 		case <-ctx.Done():
 		case <-time.After(min(every-watchedFor%every, length-watchedFor)):
@@ -165,10 +164,11 @@ func judgeFirstScrape(targets []*Target, all []*watched) (warnings []record.Warn
 		switch {
 		case !w.hasMetrics && !w.hasLoads:
 			return nil, history.Mendable(fmt.Errorf("%s shows no metrics at %s: %s. If that page needs a key or lies "+
-				"in another network, give the URL of a Prometheus that scrapes it", name, probe.MetricsPath, servers.MetricsHint()))
+				"in another network, give the URL of a Prometheus that scrapes it",
+				name, probe.MetricsPath, servers.MetricsHint()))
 		case !w.hasMetrics && warnings == nil:
-			warnings = append(warnings, warn.NoMetrics.Newf("%s shows its load but no metrics, so no TTFT was measured "+
-				"and nothing checks the fit: %s", name, servers.MetricsHint()))
+			warnings = append(warnings, warn.NoMetrics.Newf("%s shows its load but no metrics, so no TTFT was "+
+				"measured and nothing checks the fit: %s", name, servers.MetricsHint()))
 		}
 	}
 	return warnings, nil

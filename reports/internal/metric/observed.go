@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/spillway-llm/spillway/internal/units"
+	"github.com/spillway-llm/spillway/internal/warn"
 	"github.com/spillway-llm/spillway/model/observe"
 	"github.com/spillway-llm/spillway/reports/internal/text"
 )
@@ -56,17 +57,40 @@ const SelfCheckNote = "Both files were made from these measurements, so this sho
 
 // SelfCheckVerdict says in a sentence whether the replay matched.
 func SelfCheckVerdict(c *observe.Check) string {
-	if len(c.Missed) > 0 {
+	switch {
+	case len(c.Missed) > 0:
 		return fmt.Sprintf("The replay does not match production: it misses %s.", text.List(c.Missed))
+	case c.Measured.TTFT.Count+c.Measured.E2E.Count == 0:
+		return "No latency was measured, so nothing checks the replay."
 	}
 	return "The replay matches production."
+}
+
+// doubts are the warnings that a reader must have before any figure.
+var doubts = map[warn.Code]string{
+	warn.PoorFit:         "The fit is poor, so do not trust its predictions.",
+	warn.NoTTFT:          "No first token was timed, so any TTFT is a guess.",
+	warn.RetriesUnknown:  "Retries could not be told from requests, so the demand may be too high.",
+	warn.ReplicasAssumed: "One replica was assumed.",
+	warn.QuietServer:     "Some of the server's limits are unknown, so a heavier load may do worse than predicted.",
+}
+
+// Doubts says what an observation does not know, where that could change a decision.
+func Doubts(o *observe.Observation) (sentences []string) {
+	for _, w := range o.Warnings {
+		if sentence, grave := doubts[warn.Code(w.Code)]; grave {
+			sentences = append(sentences, sentence)
+		}
+	}
+	return sentences
 }
 
 // Observed says what was observed, and when it was busiest.
 func Observed(o *observe.Observation) []string {
 	rate := func(s observe.Stretch) string { return text.Figure(float64(s.Requests) / max(s.Duration, 1e-3)) }
 	sentences := []string{
-		fmt.Sprintf("From %s there were %s, or %s a second.", o.Range.Name, text.CountOf(o.Range.Requests, "attempt"), rate(o.Range)),
+		fmt.Sprintf("From %s there were %s, or %s a second.",
+			o.Range.Name, text.CountOf(o.Range.Requests, "attempt"), rate(o.Range)),
 		fmt.Sprintf("The busiest stretch was %s, with %s a second.", o.Busiest.Name, rate(o.Busiest)),
 	}
 	if o.Check.Stretch != o.Range {
@@ -87,7 +111,8 @@ func Drift(changes []observe.Change) *text.Table {
 		if c.Changed {
 			verdict = "changed"
 		}
-		t.Add(c.Figure, format(c.Before), format(c.Now), text.Signed(100*(c.Now/c.Before-1), "%"), units.Share(c.Noise), verdict)
+		change := text.Signed(100*(c.Now/c.Before-1), "%")
+		t.Add(c.Figure, format(c.Before), format(c.Now), change, units.Share(c.Noise), verdict)
 	}
 	return t
 }

@@ -21,14 +21,17 @@ func Observed(o *observe.Observation) []*chart.Chart {
 	clockOf := func(s observe.Stretch) clock { return clockUntil(time.Duration(s.Duration * float64(time.Second))) }
 
 	c := clockOf(o.Range)
+	begins, ends := o.Busiest.Offset/c.length, (o.Busiest.Offset+o.Busiest.Duration)/c.length
 	whole := &chart.Chart{
-		Title: "Load over the whole range", Caption: "From " + o.Range.Name + ".", Wide: true, X: c.axis("time"), Y: rateAxis,
+		Title: "Load over the whole range", Caption: "From " + o.Range.Name + ".", Wide: true,
+		X: c.axis("time"), Y: rateAxis,
 		Marks: []chart.Mark{
-			{Label: "the busiest stretch begins", Upright: true, At: o.Busiest.Offset / c.length, Colour: chart.Orange},
-			{Label: "and ends", Upright: true, At: (o.Busiest.Offset + o.Busiest.Duration) / c.length, Colour: chart.Purple},
+			{Label: "the busiest stretch begins", Upright: true, At: begins, Colour: chart.Orange},
+			{Label: "and ends", Upright: true, At: ends, Colour: chart.Purple},
 		},
 	}
-	whole.Add(chart.Series{Name: "measured", Kind: chart.Area, Colour: chart.Blue, Points: c.momentsOf(o.Timeline, rate)})
+	load := c.momentsOf(o.Timeline, rate)
+	whole.Add(chart.Series{Name: "measured", Kind: chart.Area, Colour: chart.Blue, Points: load})
 
 	c = clockOf(o.Check.Stretch)
 	beside := func(title string, y chart.Axis, of func(observe.Moment) float64) *chart.Chart {
@@ -36,13 +39,16 @@ func Observed(o *observe.Observation) []*chart.Chart {
 			Title: title, X: c.axis("time"), Y: y,
 			Caption: "The replay has its own random arrivals, so compare the levels and not the wiggles.",
 		}
-		ch.Add(chart.Series{Name: "measured", Kind: chart.Line, Colour: chart.Blue, Points: c.momentsOf(o.Check.MeasuredTimeline, of)})
-		ch.Add(chart.Series{
-			Name: "replay", Kind: chart.Line, Colour: chart.Orange, Dashed: true, Points: c.momentsOf(o.Check.ReplayTimeline, of),
-		})
+		measured, replay := c.momentsOf(o.Check.MeasuredTimeline, of), c.momentsOf(o.Check.ReplayTimeline, of)
+		ch.Add(chart.Series{Name: "measured", Kind: chart.Line, Colour: chart.Blue, Points: measured})
+		ch.Add(chart.Series{Name: "replay", Kind: chart.Line, Colour: chart.Orange, Dashed: true, Points: replay})
 		return ch
 	}
-	return []*chart.Chart{whole, beside("Load, measured and replayed", rateAxis, rate), beside("Mean TTFT, measured and replayed", ttftAxis, ttft)}
+	return []*chart.Chart{
+		whole,
+		beside("Load, measured and replayed", rateAxis, rate),
+		beside("Mean TTFT, measured and replayed", ttftAxis, ttft),
+	}
 }
 
 func (c clock) momentsOf(moments []observe.Moment, of func(observe.Moment) float64) (points []chart.Point) {

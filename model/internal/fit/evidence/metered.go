@@ -72,7 +72,8 @@ func (m *Metered) addRows() {
 	all, weight := len(m.readings), weightOf(m.readings[len(m.readings)-1].End-m.readings[0].First)
 	add := func(kind Kind, block int, share, measured float64, of func(*meterings) float64) {
 		if measured > 0 {
-			m.rows, m.figures = append(m.rows, Row{kind, block, share * weight}), append(m.figures, meteredFigure{measured, of})
+			m.rows = append(m.rows, Row{kind, block, share * weight})
+			m.figures = append(m.figures, meteredFigure{measured, of})
 		}
 	}
 	var ttft, itl mean
@@ -155,7 +156,9 @@ func (m *Metered) meter(p *Replay, s *meterings) {
 		// A reply's tokens are taken to come evenly.
 		first, end := p.Shadows[j].first, p.Shadows[j].end
 		perSecond := float64(p.Run.Attempts[j].output-1) / max(end-first, time.Nanosecond).Seconds()
-		i, _ := slices.BinarySearchFunc(m.readings, first, func(r Reading, at time.Duration) int { return cmp.Compare(r.To, at) })
+		i, _ := slices.BinarySearchFunc(m.readings, first, func(r Reading, at time.Duration) int {
+			return cmp.Compare(r.To, at)
+		})
 		for ; first > 0 && i < len(m.readings) && m.readings[i].From < end; i++ {
 			within := (min(end, m.readings[i].To) - max(first, m.readings[i].From)).Seconds()
 			s.itl[i].add(within, within*perSecond)

@@ -13,7 +13,8 @@ import (
 var engineExport = format{
 	title: "an engine's request export",
 	marks: func(r *row) bool {
-		return r.has("finish_reason") && (r.has("request_parameters") || r.has("e2e_latency")) || r.has("event") && r.has("rid")
+		exported := r.has("finish_reason") && (r.has("request_parameters") || r.has("e2e_latency"))
+		return exported || r.has("event") && r.has("rid")
 	},
 	read: readExport, ownFolder: true,
 }
@@ -34,7 +35,8 @@ func readExport(r *row, e *entry) {
 	asked := r.object("request_parameters", "obj")
 	e.id, e.stream.Priority = r.text("id", "rid"), int(asked.Get("priority").Int())
 	e.setText(firstOf(asked, "text", "input_ids").Raw)
-	e.Prompt, e.Output, e.Cached = r.tokens("prompt_tokens"), r.tokens("completion_tokens"), r.cachedIn(r.get("cached_tokens"))
+	e.Prompt, e.Output = r.tokens("prompt_tokens"), r.tokens("completion_tokens")
+	e.Cached = r.cachedIn(r.get("cached_tokens"))
 	e.Limit = r.tokensIn(asked.Get("sampling_params.max_new_tokens"), "max_new_tokens")
 
 	e.Sent, e.e2e = r.moment("request_received_ts"), r.duration(time.Second, "e2e_latency")

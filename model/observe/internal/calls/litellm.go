@@ -21,7 +21,8 @@ var liteLLM = format{
 }
 
 func readLiteLLM(r *row, e *entry) {
-	if kind := r.text("call_type"); kind != "" && !containsAny(kind, "completion", "responses", "messages", "generate_content") {
+	kind := r.text("call_type")
+	if kind != "" && !containsAny(kind, "completion", "responses", "messages", "generate_content") {
 		e.skip = otherKind
 	}
 	if strings.EqualFold(r.text("cache_hit"), "true") {

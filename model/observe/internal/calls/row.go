@@ -145,7 +145,8 @@ func parseMoment(text string) (time.Duration, bool) {
 		return 0, false
 	}
 	text = strings.Replace(strings.TrimSuffix(text, " UTC"), " ", "T", 1)
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04:05Z07", "2006-01-02T15:04:05Z0700"} {
+	const zoneless = "2006-01-02T15:04:05"
+	for _, layout := range []string{time.RFC3339, zoneless, zoneless + "Z07", zoneless + "Z0700"} {
 		if t, err := time.Parse(layout, text); err == nil && t.Unix() >= earliest && t.Unix() <= latest {
 			return time.Duration(t.UnixNano()), true
 		}

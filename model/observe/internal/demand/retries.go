@@ -31,7 +31,9 @@ func (d *Demand) fold() chains {
 	if share >= 0.5 { // a scenario has one rule for all clients
 		d.Client.Retries, d.Client.Backoff = retries, linked.backoff(d.Attempts)
 	}
-	hasText := slices.ContainsFunc(d.Attempts, func(c calls.Call) bool { return !c.OK() && c.Bytes > 0 && c.Prompt == 0 })
+	hasText := slices.ContainsFunc(d.Attempts, func(c calls.Call) bool {
+		return !c.OK() && c.Bytes > 0 && c.Prompt == 0
+	})
 	shown := byLength.canShow() || hasText && byIdentity.canShow()
 	d.RetriesHidden = share == 0 && byLength.failures >= fewFailures && !shown
 	return linked

@@ -43,7 +43,8 @@ type twinning struct {
 func (t *twinning) canShow() bool { return !t.alike && 2*t.keyed >= t.failures }
 
 func newTwinning(attempts []calls.Call, exact bool, keyOf func(*calls.Call) uint32) *twinning {
-	t := &twinning{attempts: attempts, exact: exact, twin: make([]int, len(attempts)), failed: make([]bool, len(attempts))}
+	n := len(attempts)
+	t := &twinning{attempts: attempts, exact: exact, twin: make([]int, n), failed: make([]bool, n)}
 	later, servedWith := map[[2]uint32]int{}, map[uint32]float64{}
 	var served, pairs float64
 	for i := range slices.Backward(attempts) {

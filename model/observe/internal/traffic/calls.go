@@ -63,7 +63,9 @@ func tenantsOf(requests []calls.Call, named []calls.Stream) (tenants []*tenant) 
 	for i := range requests {
 		counts[requests[i].Stream]++
 	}
-	ranked := slices.SortedFunc(maps.Keys(counts), func(a, b uint16) int { return cmp.Or(counts[b]-counts[a], int(a)-int(b)) })
+	ranked := slices.SortedFunc(maps.Keys(counts), func(a, b uint16) int {
+		return cmp.Or(counts[b]-counts[a], cmp.Compare(a, b))
+	})
 	byStream, byName := map[uint16]*tenant{}, map[string]*tenant{}
 	for rank, number := range ranked {
 		s := named[number]
@@ -192,7 +194,8 @@ func (m *mix) setConversations(openings, laterTurns []size, hit float64) {
 func (m *mix) setThink(seconds []float64) {
 	const varied = 0.5 // an exponential's deviation equals its mean
 	average, deviation := stat.PopMeanStdDev(seconds, nil)
-	if m.Think = significantTime(time.Duration(average * float64(time.Second))); m.Think > 0 && deviation > varied*average {
+	m.Think = significantTime(time.Duration(average * float64(time.Second)))
+	if m.Think > 0 && deviation > varied*average {
 		m.ThinkDist = "exponential"
 	}
 }

@@ -25,7 +25,9 @@ func Steps(f history.Fleet, span history.Span) []history.Span {
 
 // OfMetrics describes what a fleet was asked in the steps of a span, which were so many arrivals each.
 // Their dispersion is that of counts between single scrapes.
-func OfMetrics(f history.Fleet, steps []history.Span, arrivals []float64, dispersion float64) (streams []scenarios.Stream) {
+func OfMetrics(
+	f history.Fleet, steps []history.Span, arrivals []float64, dispersion float64,
+) (streams []scenarios.Stream) {
 	span := history.Span{From: steps[0].From, To: steps[len(steps)-1].To}
 	whole := mixOfMetrics(f, steps, arrivals, dispersion)
 	whole.Name = "requests"
@@ -101,7 +103,8 @@ func LengthsOf(f history.Fleet, steps []history.Span) (l Lengths) {
 	const shortest = quantiles / 20
 	switch buckets := f.Buckets(servers.NewLengths, span); {
 	case buckets != nil:
-		l.New = sampleOf(buckets, each(func(step history.Span) history.Tally { return f.Tally(servers.NewLengths, step) }))
+		tally := func(step history.Span) history.Tally { return f.Tally(servers.NewLengths, step) }
+		l.New = sampleOf(buckets, each(tally))
 	case l.New[shortest] > l.Cached: // all may share one prefix; otherwise each is taken to have its share cached
 		for i := range l.New {
 			l.New[i] = max(l.New[i]-l.Cached, 1)

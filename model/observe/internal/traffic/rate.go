@@ -46,8 +46,8 @@ func rateOf(counts []float64, length time.Duration) rate {
 	}
 	total, from := floats.Sum(counts), 0
 	grain := time.Second
-	if length/time.Duration(len(counts)) < 2*time.Second {
-		grain = time.Millisecond
+	for grain > time.Millisecond && grain > length/time.Duration(len(counts)) {
+		grain /= 10
 	}
 	for _, end := range ends {
 		at := time.Duration(float64(length) * float64(end) / float64(len(counts))).Round(grain)

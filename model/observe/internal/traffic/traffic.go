@@ -34,7 +34,9 @@ const mostSplits = 2
 func (m mix) streams() (streams []scenarios.Stream) {
 	slices.SortStableFunc(m.sizes, func(a, b size) int { return cmp.Compare(a.prompt, b.prompt) })
 	classes := split(m.sizes, mostSplits)
-	names := [][]string{{""}, {"-short", "-long"}, {"-short", "-medium", "-long"}, {"-short", "-medium", "-long", "-longest"}}
+	names := [][]string{
+		{""}, {"-short", "-long"}, {"-short", "-medium", "-long"}, {"-short", "-medium", "-long", "-longest"},
+	}
 	for i, class := range classes {
 		st := m.Stream
 		st.Name += names[len(classes)-1][i]
