@@ -30,14 +30,16 @@ var (
 // layers is the table in docs/architecture.md: what each folder's code may import. All may also import
 // the plumbing in internal/, though the engine only agenda. A folder that is not listed belongs to its parent.
 var layers = map[string][]string{
-	"model/engine":             {},
-	"internal":                 {},
-	"internal/servers":         {"model/engine"},
-	"internal/servers/stored":  {"internal/servers", "model/record"},
-	"internal/recorded":        {}, // for tests
-	"internal/remote":          {},
-	"internal/history":         slices.Concat(profiles, []string{"model/record"}),
-	"internal/probe":           slices.Concat(profiles, []string{"model/record", "internal/remote", "internal/history"}),
+	"model/engine":            {},
+	"internal":                {},
+	"internal/servers":        {"model/engine"},
+	"internal/servers/stored": {"internal/servers", "model/record"},
+	"internal/recorded":       {}, // for tests
+	"internal/remote":         {},
+	"internal/history":        slices.Concat(profiles, []string{"model/record"}),
+	"internal/probe": slices.Concat(profiles, []string{
+		"model/record", "internal/remote", "internal/history",
+	}),
 	"scenarios":                {},
 	"model/record":             {},
 	"model/internal/benchtool": slices.Concat(profiles, []string{"model/record"}),

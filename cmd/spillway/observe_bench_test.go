@@ -43,8 +43,9 @@ func writeGatewayLog(path string, lines int) error {
 		at += random.ExpFloat64() / 20
 		prompt, output := 200+random.IntN(2000), 20+random.IntN(100)
 		first := at + 0.02 + float64(prompt)/100_000
-		fmt.Fprintf(w, `{"id":"chatcmpl-%d","call_type":"acompletion","status":"success","stream":true,"model_group":"m",`+
-			`"startTime":%.6f,"completionStartTime":%.6f,"endTime":%.6f,"prompt_tokens":%d,"completion_tokens":%d}`+"\n",
+		fmt.Fprintf(w, `{"id":"chatcmpl-%d","call_type":"acompletion","status":"success","stream":true,`+
+			`"model_group":"m","startTime":%.6f,"completionStartTime":%.6f,"endTime":%.6f,`+
+			`"prompt_tokens":%d,"completion_tokens":%d}`+"\n",
 			i, at, first, first+0.02*float64(output-1), prompt, output)
 	}
 	return w.Flush()

@@ -76,10 +76,26 @@ func startPrometheus(t *testing.T, series []scrapetest.Series, flags ...string) 
 	dir := t.TempDir()
 	var text bytes.Buffer
 	check(t, scrapetest.Write(&text, series))
-	saved, data, config := filepath.Join(dir, "history.om"), filepath.Join(dir, "data"), filepath.Join(dir, "config.yaml")
+	saved, data, config := filepath.Join(
+		dir,
+		"history.om",
+	), filepath.Join(
+		dir,
+		"data",
+	), filepath.Join(
+		dir,
+		"config.yaml",
+	)
 	check(t, os.WriteFile(saved, text.Bytes(), 0o600))
 	check(t, os.WriteFile(config, nil, 0o600))
-	if said, err := exec.Command("promtool", "tsdb", "create-blocks-from", "openmetrics", saved, data).CombinedOutput(); err != nil {
+	if said, err := exec.Command(
+		"promtool",
+		"tsdb",
+		"create-blocks-from",
+		"openmetrics",
+		saved,
+		data,
+	).CombinedOutput(); err != nil {
 		t.Fatal(err, string(said))
 	}
 
@@ -117,7 +133,8 @@ func TestObserveARealPrometheus(t *testing.T) {
 	// In front of it stands a gateway with a private CA, which wants a password and a tenant.
 	proxy := httputil.NewSingleHostReverseProxy(plain)
 	gateway := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if _, password, _ := r.BasicAuth(); password != "hunter2-pw" || r.Header.Get("X-Scope-OrgID") != "tenant-seven" {
+		if _, password, _ := r.BasicAuth(); password != "hunter2-pw" ||
+			r.Header.Get("X-Scope-OrgID") != "tenant-seven" {
 			http.Error(w, "no org id", http.StatusUnauthorized)
 			return
 		}
@@ -125,10 +142,19 @@ func TestObserveARealPrometheus(t *testing.T) {
 	}))
 	t.Cleanup(gateway.Close)
 	ca := filepath.Join(t.TempDir(), "ca.pem")
-	check(t, os.WriteFile(ca, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: gateway.Certificate().Raw}), 0o600))
+	check(
+		t,
+		os.WriteFile(ca, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: gateway.Certificate().Raw}), 0o600),
+	)
 	guarded := strings.Replace(gateway.URL, "://", "://me:hunter2-pw@", 1) + "/prometheus"
 
-	from, to := "--from="+scrapetest.Start.Format(time.RFC3339), "--to="+scrapetest.Start.Add(6*time.Minute).Format(time.RFC3339)
+	from, to := "--from="+scrapetest.Start.Format(
+		time.RFC3339,
+	), "--to="+scrapetest.Start.Add(
+		6*time.Minute,
+	).Format(
+		time.RFC3339,
+	)
 	dir := t.TempDir()
 	code, stdout, stderr := runObserve(t, guarded, from, to, "--ca-cert", ca, "-H", "X-Scope-OrgID: tenant-seven",
 		"--match", "model_name="+awkwardModel, "--set", "prefill.chunk_tokens=8192", "--out", dir, "--json")
@@ -160,7 +186,8 @@ func TestObserveARealPrometheus(t *testing.T) {
 		"1 refused the credentials (HTTP 401: no ": {guarded, "--ca-cert", ca},
 	} {
 		code, _, stderr := runObserve(t, append(args, "--out", dir)...)
-		if fmt.Sprint(code) != want[:1] || !strings.Contains(stderr, want[2:]) || strings.Contains(stderr, "hunter2-pw") {
+		if fmt.Sprint(code) != want[:1] || !strings.Contains(stderr, want[2:]) ||
+			strings.Contains(stderr, "hunter2-pw") {
 			t.Errorf("%q gave %d %s, want %s", args, code, stderr, want)
 		}
 	}

@@ -97,7 +97,12 @@ func TestRequestsAreCountedOnce(t *testing.T) {
 			t.Parallel()
 			h := mustRead(t, c.text)
 			restarts, _ := h.Breaks()
-			if got, replicas := h.Answered(h.Span), h.Server(h.Span).Replicas; got != c.answered || replicas != c.replicas || restarts != c.restarts {
+			if got, replicas := h.Answered(
+				h.Span,
+			), h.Server(
+				h.Span,
+			).Replicas; got != c.answered || replicas != c.replicas ||
+				restarts != c.restarts {
 				t.Errorf("%v requests, %d replicas and %d restarts; want %v, %d and %d",
 					got, replicas, restarts, c.answered, c.replicas, c.restarts)
 			}
@@ -116,7 +121,13 @@ func TestTPRanksRepeatAndDPRanksAdd(t *testing.T) {
 	}
 	h := mustRead(t, text)
 	s := h.Server(h.Span)
-	got := []float64{h.Level(servers.Running, h.To), h.Prefilled(h.Span), float64(s.DP), float64(s.Replicas), float64(s.DeviceTokens)}
+	got := []float64{
+		h.Level(servers.Running, h.To),
+		h.Prefilled(h.Span),
+		float64(s.DP),
+		float64(s.Replicas),
+		float64(s.DeviceTokens),
+	}
 	if want := []float64{6, 2000, 2, 1, 5000}; !slices.Equal(got, want) {
 		t.Errorf("running, tokens, dp, replicas and pool are %v, want %v", got, want)
 	}
@@ -165,7 +176,10 @@ func TestServerFromMetrics(t *testing.T) {
 	var text string
 	for rank := range 2 {
 		text += series(fmt.Sprintf(`vllm:num_requests_running{engine="%d"}`, rank), "1 1") +
-			series(fmt.Sprintf(`vllm:cache_config_info{engine="%d",block_size="16",num_gpu_blocks="1000"}`, rank), "1 1")
+			series(
+				fmt.Sprintf(`vllm:cache_config_info{engine="%d",block_size="16",num_gpu_blocks="1000"}`, rank),
+				"1 1",
+			)
 	}
 	h := mustRead(t, text)
 	if s := h.Server(h.Span); s.Engine != "vllm" || s.DP != 2 || s.DeviceTokens != 8000 || s.PageTokens != 16 {
@@ -224,7 +238,15 @@ func TestFileForms(t *testing.T) {
 
 func FuzzReadFile(f *testing.F) {
 	f.Add(answers(`pod="a"`, "1 5 2") + running(`pod="a",dp_rank="0"`, "1 - 3"))
-	f.Add(series(`vllm:time_to_first_token_seconds_bucket{le="+Inf"}`, "1 2") + series(`vllm:cache_config_info{block_size="1"}`, "1"))
+	f.Add(
+		series(
+			`vllm:time_to_first_token_seconds_bucket{le="+Inf"}`,
+			"1 2",
+		) + series(
+			`vllm:cache_config_info{block_size="1"}`,
+			"1",
+		),
+	)
 	f.Fuzz(func(t *testing.T, text string) {
 		h, _, err := read(text, nil)
 		if err != nil {

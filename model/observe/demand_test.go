@@ -28,7 +28,11 @@ func TestAnOutageGivesItsDemand(t *testing.T) {
 			}
 			near(t, "the demand", o.Check.Replay.Final.Requests, 240, 0.03)
 			for replicas, enough := range map[int]bool{2: false, 4: true} {
-				p := predict(t, o.Traffic, must(known.With(fmt.Sprint("replicas=", replicas), "router.policy=least_loaded"))(t))
+				p := predict(
+					t,
+					o.Traffic,
+					must(known.With(fmt.Sprint("replicas=", replicas), "router.policy=least_loaded"))(t),
+				)
 				if met := p.TTFT.P99 <= 3 && p.Outcomes.OK == p.Requests; met != enough {
 					t.Errorf("%d replicas give a p99 of %.1f s", replicas, p.TTFT.P99)
 				}
@@ -40,7 +44,13 @@ func TestAnOutageGivesItsDemand(t *testing.T) {
 // asLogged keeps of a prediction what a gateway would.
 func asLogged(p []record.Request) (logged []calls.Call) {
 	for _, r := range p {
-		c := calls.Call{Sent: r.Sent, Outcome: r.Outcome, Prompt: int32(r.PromptTokens), Output: int32(r.OutputTokens), Cached: -1}
+		c := calls.Call{
+			Sent:    r.Sent,
+			Outcome: r.Outcome,
+			Prompt:  int32(r.PromptTokens),
+			Output:  int32(r.OutputTokens),
+			Cached:  -1,
+		}
 		c.SetTimes(r.TTFT, r.E2E)
 		logged = append(logged, c)
 	}
@@ -81,7 +91,11 @@ func TestPromptsOfOneLengthHideRetries(t *testing.T) {
 	t.Parallel()
 	s := scenario(t, "client.retries=2", "streams.0.prompt_tokens=1500", "streams.0.arrivals={rate: 12, duration: 20s}")
 	p := predict(t, s, server(t, "max_queued_requests=8"))
-	if o := observed(t, tableFile(t, p.Run.Requests)); !warned(o, warn.RetriesUnknown) || o.Measured.Final.Requests != p.Requests {
+	if o := observed(
+		t,
+		tableFile(t, p.Run.Requests),
+	); !warned(o, warn.RetriesUnknown) ||
+		o.Measured.Final.Requests != p.Requests {
 		t.Errorf("%d of %d attempts are requests, with %v", o.Measured.Final.Requests, p.Requests, o.Warnings)
 	}
 

@@ -163,7 +163,7 @@ func (l *logSource) explain(o *Observation) {
 		o.noteTraffic("Another %s calls were their retries. Clients retry up to %d times, first after about %s.",
 			units.Count(retries), d.Client.Retries, units.Duration(d.Client.Backoff))
 	case retries > 0:
-		note("Another %s calls were their retries. Only %s of failed requests were retried, "+
+		o.noteTraffic("Another %s calls were their retries. Only %s of failed requests were retried, "+
 			"so the scenario's clients do not.", units.Count(retries), units.Share(d.RetriedShare))
 	case d.RetriesHidden:
 		o.warn(warn.RetriesUnknown, "calls failed, and the log cannot tell a retry from a new request, so the demand "+
@@ -174,7 +174,8 @@ func (l *logSource) explain(o *Observation) {
 	}
 	if d.Drawn > 0 {
 		const many = 0.2
-		o.noteTraffic("%s requests lacked a length, which was drawn from served ones with like prompts.", units.Count(d.Drawn))
+		o.noteTraffic("%s requests lacked a length, which was drawn from served ones with like prompts.",
+			units.Count(d.Drawn))
 		if share := float64(d.Drawn) / float64(len(d.Requests)); share > many {
 			o.warn(warn.LengthsDrawn, "%s of the requests have no logged reply, so their lengths are estimates",
 				units.Share(share))

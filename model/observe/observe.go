@@ -114,7 +114,8 @@ func (s *Sources) Observe(ctx context.Context, opts Options) (*Observation, erro
 		return nil, err
 	}
 	server := serverFit{
-		Observation: o, opts: opts, logged: logged, metered: metered, asked: s.Server, stretch: stretch, progress: s.progress,
+		Observation: o, opts: opts, progress: s.progress,
+		logged: logged, metered: metered, asked: s.Server, stretch: stretch,
 	}
 	if err := server.run(ctx); err != nil {
 		return nil, err

@@ -19,7 +19,8 @@ import (
 // checkBusier holds a deployment to the true one on a load that it was not fitted to.
 func checkBusier(t *testing.T, fitted, truth *deploy.Deployment, mean, p99 float64) {
 	t.Helper()
-	busier := scenario(t, "seed=2", fmt.Sprintf("streams.0.arrivals={rate: %v, duration: 20m}", 4.5*float64(max(truth.Replicas, 1))))
+	rate := 4.5 * float64(max(truth.Replicas, 1))
+	busier := scenario(t, "seed=2", fmt.Sprintf("streams.0.arrivals={rate: %v, duration: 20m}", rate))
 	got, want := predict(t, busier, fitted), predict(t, busier, truth)
 	near(t, "a busier spell's mean TTFT", got.TTFT.Mean, want.TTFT.Mean, mean)
 	near(t, "its p99", got.TTFT.P99, want.TTFT.P99, p99)
@@ -34,7 +35,13 @@ func TestMetricsGiveTheServerAndTheTraffic(t *testing.T) {
 			p := predict(t, scenario(t), truth)
 			o := observed(t, metricsFile(t, dialect.Scrape(p.Run.Requests, `model_name="m"`)))
 			if o.Measured.Requests != p.Requests || o.Deployment.Engine != engine || !warned(o, warn.QuietServer) {
-				t.Errorf("%d requests of %d on %s, with %v", o.Measured.Requests, p.Requests, o.Deployment.Engine, o.Warnings)
+				t.Errorf(
+					"%d requests of %d on %s, with %v",
+					o.Measured.Requests,
+					p.Requests,
+					o.Deployment.Engine,
+					o.Warnings,
+				)
 			}
 			if at := o.Busiest.Offset; at < 120 || at+o.Busiest.Duration > 240 {
 				t.Errorf("the busiest stretch is %+v", o.Busiest)
@@ -56,7 +63,8 @@ func TestAFleetIsFittedReplicaByReplica(t *testing.T) {
 	var requests []record.Request
 	var hosts []string
 	for pod := range 3 {
-		own := predict(t, scenario(t, fmt.Sprint("seed=", pod), fmt.Sprintf("streams.0.arrivals={rate: %d, duration: 3m}", pod+1)), server(t)).Run.Requests
+		arrivals := fmt.Sprintf("streams.0.arrivals={rate: %d, duration: 3m}", pod+1)
+		own := predict(t, scenario(t, fmt.Sprint("seed=", pod), arrivals), server(t)).Run.Requests
 		series = append(series, scrapetest.SGLang.Scrape(own, fmt.Sprintf(`pod="%d"`, pod))...)
 		for _, r := range own {
 			r.Seq, hosts = len(hosts), append(hosts, fmt.Sprint("pod-", pod))
@@ -68,7 +76,8 @@ func TestAFleetIsFittedReplicaByReplica(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			o := observed(t, path, "engine=sglang", "router.policy=least_loaded")
-			if d := o.Deployment; d.Replicas != 3 || d.Router.Policy != "least_loaded" || warned(o, warn.ReplicasAssumed) {
+			if d := o.Deployment; d.Replicas != 3 || d.Router.Policy != "least_loaded" ||
+				warned(o, warn.ReplicasAssumed) {
 				t.Errorf("got %s", d.YAML("."))
 			}
 			checkBusier(t, o.Deployment, server(t, "replicas=3", "router.policy=least_loaded"), 0.1, 0.15)
@@ -82,7 +91,9 @@ func TestMetricsOfAPDFleet(t *testing.T) {
 	requests := predict(t, scenario(t), truth).Run.Requests
 	series := scrapetest.SGLang.Scrape(requests, `pod="d",engine_type="decode"`)
 	series = append(series, scrapetest.Series{
-		Name: "sglang:num_running_reqs", Labels: `pod="p",engine_type="prefill"`, Values: make([]float64, len(series[0].Values)),
+		Name:   "sglang:num_running_reqs",
+		Labels: `pod="p",engine_type="prefill"`,
+		Values: make([]float64, len(series[0].Values)),
 	})
 	o := observed(t, metricsFile(t, series))
 	if o.Deployment.Mode != deploy.PD || o.Measured.Requests != len(requests) {
@@ -100,7 +111,12 @@ func TestMetricsOfPriorities(t *testing.T) {
 		byPriority[r.Priority] = append(byPriority[r.Priority], r)
 	}
 	o := observed(t, metricsFile(t, slices.Concat(
-		scrapetest.SGLang.Scrape(byPriority[0], `priority="0"`), scrapetest.SGLang.Scrape(byPriority[5], `priority="5"`))))
+		scrapetest.SGLang.Scrape(
+			byPriority[0],
+			`priority="0"`,
+		),
+		scrapetest.SGLang.Scrape(byPriority[5], `priority="5"`),
+	)))
 	st := o.Traffic.Streams
 	if len(st) != 2 || st[1].Priority != 5 || st[1].PromptTokens.Value != 400 || !o.Deployment.PriorityScheduling {
 		t.Fatal(string(o.TrafficYAML()))
@@ -114,13 +130,15 @@ func TestRejectionsInMetrics(t *testing.T) {
 	for engine, dialect := range map[string]scrapetest.Dialect{"sglang": scrapetest.SGLang, "vllm": scrapetest.VLLM} {
 		t.Run(engine, func(t *testing.T) {
 			t.Parallel()
-			s := scenario(t, "streams.0.arrivals.stages=[{duration: 1m, rate: 2}, {duration: 90s, rate: 10}, {duration: 1m, rate: 2}]")
+			s := scenario(t, "streams.0.arrivals.stages="+
+				"[{duration: 1m, rate: 2}, {duration: 90s, rate: 10}, {duration: 1m, rate: 2}]")
 			p := predict(t, s, server(t, "engine="+engine, "max_queued_requests=20", "max_running_requests=32"))
 			o := observed(t, metricsFile(t, dialect.Scrape(p.Run.Requests, `pod="a"`)), "max_running_requests=32")
 			near(t, "the rejections", o.Measured.Outcomes.Rejected, p.Outcomes.Rejected, 0.01)
 			near(t, "the scenario's requests", o.Check.Replay.Requests, p.Requests, 0.03)
 			near(t, "the limit", o.Deployment.MaxQueuedRequests, 20, 0.15)
-			if estimated := engine == "sglang"; warned(o, warn.RejectionsEstimated) != estimated || o.Measured.RejectedEstimated != estimated {
+			if estimated := engine == "sglang"; warned(o, warn.RejectionsEstimated) != estimated ||
+				o.Measured.RejectedEstimated != estimated {
 				t.Errorf("got %v", o.Warnings)
 			}
 		})
@@ -182,7 +200,8 @@ func TestALongLogGivesItsBusiestStretch(t *testing.T) {
 		}
 	}
 	o := observed(t, save(t, "trace.csv", text.String()), "prefill.tokens_per_s=1M")
-	if b := o.Busiest; o.Measured.Requests != n || b != o.Check.Stretch || b.Offset < 5990 || b.Offset+b.Duration > 7510 {
+	if b := o.Busiest; o.Measured.Requests != n || b != o.Check.Stretch || b.Offset < 5990 ||
+		b.Offset+b.Duration > 7510 {
 		t.Errorf("%d requests of %d, and the busiest stretch is %+v", o.Measured.Requests, n, b)
 	}
 	near(t, "the scenario's requests", o.Traffic.Size(), mostRequests, 0.02)
@@ -191,7 +210,8 @@ func TestALongLogGivesItsBusiestStretch(t *testing.T) {
 func TestDrift(t *testing.T) {
 	t.Parallel()
 	week := func(seed string, d *deploy.Deployment, sets ...string) string {
-		return tableFile(t, predict(t, scenario(t, append(sets, "seed="+seed, "streams.0.arrivals={rate: 2, duration: 3m}")...), d).Run.Requests)
+		s := scenario(t, append(sets, "seed="+seed, "streams.0.arrivals={rate: 2, duration: 3m}")...)
+		return tableFile(t, predict(t, s, d).Run.Requests)
 	}
 	before := observed(t, week("1", server(t)), "engine=sglang")
 	opts := Options{Known: before.Deployment, EarlierTraffic: before.Traffic}
@@ -209,11 +229,13 @@ func TestDrift(t *testing.T) {
 			t.Parallel()
 			o := must(try(t, opts, c.log))(t)
 			for _, change := range o.Drift {
-				if factor, changed := c.want[change.Figure]; changed != change.Changed || changed && math.Abs(change.Now/change.Before-factor) > 0.1 {
+				factor, changed := c.want[change.Figure]
+				if changed != change.Changed || changed && math.Abs(change.Now/change.Before-factor) > 0.1 {
 					t.Errorf("got %+v", change)
 				}
 			}
-			if len(o.Drift) != 5 || slices.ContainsFunc(o.Warnings, func(w record.Warning) bool { return strings.HasSuffix(w.Code, "_changed") }) != (c.want != nil) {
+			alarmed := warned(o, warn.ServerChanged) || warned(o, warn.TrafficChanged)
+			if len(o.Drift) != 5 || alarmed != (c.want != nil) {
 				t.Errorf("got %+v with %v", o.Drift, o.Warnings)
 			}
 		})

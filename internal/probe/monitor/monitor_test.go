@@ -53,7 +53,8 @@ func prometheus(replicas, limit int, samples *atomic.Int64) http.HandlerFunc {
 		}
 		var values [][]any
 		for i := 0.0; step > 0 && from+i*step <= to+1e-4; i++ {
-			values = append(values, []any{json.Number(fmt.Sprintf("%.3f", from+i*step)), fmt.Sprint(answeredBy(from + i*step))})
+			at := from + i*step
+			values = append(values, []any{json.Number(fmt.Sprintf("%.3f", at)), fmt.Sprint(answeredBy(at))})
 		}
 		var labels, matrix []any
 		for pod := range replicas {
@@ -62,7 +63,7 @@ func prometheus(replicas, limit int, samples *atomic.Int64) http.HandlerFunc {
 		}
 		if replicas*len(values) > limit {
 			w.WriteHeader(http.StatusUnprocessableEntity)
-			fmt.Fprint(w, `{"status":"error","errorType":"execution","error":"query processing would load too many samples"}`)
+			fmt.Fprint(w, `{"status":"error","errorType":"execution","error":"query would load too many samples"}`)
 			return
 		}
 		samples.Add(int64(replicas * len(values)))
@@ -167,10 +168,16 @@ func engine(t *testing.T, metrics, loads bool, authorization *atomic.Value) http
 		case path == "/v1/models":
 			fmt.Fprint(w, `{"data":[{"id":"m","owned_by":"sglang"}]}`)
 		case path == "/metrics" && metrics:
-			fmt.Fprintf(w, "%s{model_name=\"m\"} %d\nsglang:num_running_reqs{team=\"x\"} 1\n", answers, 10*scrapes.Add(1))
+			fmt.Fprintf(
+				w,
+				"%s{model_name=\"m\"} %d\nsglang:num_running_reqs{team=\"x\"} 1\n",
+				answers,
+				10*scrapes.Add(1),
+			)
 		case path == "/v1/loads" && loads:
 			n := polls.Add(1)
-			fmt.Fprintf(w, `{"loads":[{"num_running_reqs":2,"total_received_reqs":%d,"decode_moments":[%d,0,0,0,0,0]}]}`, 10*n, 7*n)
+			fmt.Fprintf(w, `{"loads":[{"num_running_reqs":2,"total_received_reqs":%d,"decode_moments":[%d]}]}`,
+				10*n, 7*n)
 		default:
 			http.NotFound(w, r)
 		}
@@ -197,11 +204,13 @@ func watch(t *testing.T, handler http.HandlerFunc) (*history.History, string, er
 func TestWatchingAServer(t *testing.T) {
 	t.Parallel()
 	h, warnings, err := watch(t, engine(t, true, true, new(atomic.Value)))
-	if err != nil || len(h.Fleet) != 1 || h.Answered(h.Span) != 10 || h.Level(servers.Running, h.To) != 2 || warnings != "[]" {
+	if err != nil || len(h.Fleet) != 1 || h.Answered(h.Span) != 10 || h.Level(servers.Running, h.To) != 2 ||
+		warnings != "[]" {
 		t.Errorf("got %+v, %s, %v", h, warnings, err)
 	}
 	h, warnings, err = watch(t, engine(t, false, true, new(atomic.Value)))
-	if err != nil || h.Answered(h.Span) != 10 || h.Increase(servers.Steps, h.Span) != 7 || !strings.Contains(warnings, "--enable-metrics") {
+	if err != nil || h.Answered(h.Span) != 10 || h.Increase(servers.Steps, h.Span) != 7 ||
+		!strings.Contains(warnings, "--enable-metrics") {
 		t.Errorf("with loads alone got %+v, %s, %v", h, warnings, err)
 	}
 	if _, _, err = watch(t, engine(t, false, false, new(atomic.Value))); !history.IsMendable(err) ||
