@@ -162,7 +162,8 @@ func TestObserveARealPrometheus(t *testing.T) {
 		t.Fatal(stderr)
 	}
 	for path, want := range map[string][2]float64{
-		"measured.requests": {float64(requests), 0}, "measured.ttft_s.mean": {meanTTFT, 1e-6}, "deployment.replicas": {2, 0},
+		"measured.requests":    {float64(requests), 0},
+		"measured.ttft_s.mean": {meanTTFT, 1e-6}, "deployment.replicas": {2, 0},
 		"check.replay.requests": {float64(requests), 0.03}, "deployment.prefill.tokens_per_s": {10_000, 0.2},
 	} {
 		if got := gjson.Get(stdout, path).Float(); math.Abs(got/want[0]-1) > want[1] {

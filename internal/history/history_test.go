@@ -62,7 +62,8 @@ func TestRequestsAreCountedOnce(t *testing.T) {
 		"a counter's past is left out": {answers("", steady), 50, 1, 0},
 		"a restart":                    {answers("", "100 110 120 4 14 24"), 44, 1, 1},
 		"a restart that only another counter shows": {
-			answers("", "1 2 3 30 40 50") + series("sglang:prompt_tokens_total", "9000 9100 9200 500 600 700"), 52, 1, 1,
+			answers("", "1 2 3 30 40 50") +
+				series("sglang:prompt_tokens_total", "9000 9100 9200 500 600 700"), 52, 1, 1,
 		},
 		"a restart that a rare counter shows late": {
 			answers("", "100 110 4 14 24 34") + series("sglang:num_aborted_requests_total", "9 9 - - 1 1"), 44, 1, 1,
@@ -70,9 +71,13 @@ func TestRequestsAreCountedOnce(t *testing.T) {
 		"two servers behind one query disagree": {answers("", "1000 1010 1008 1030 1040 1050"), 50, 1, 0},
 		"a gap":                                 {answers("", "100 110 - - - 150"), 50, 1, 0},
 		"a stale mark":                          {answers("", "100 110 NaN 130 140 150"), 50, 1, 0},
-		"streamed or not":                       {answers(`is_streaming="true"`, steady) + answers(`is_streaming="false"`, "- - 3 4 5 6"), 56, 1, 0},
-		"a custom label":                        {running("", idle) + answers(`team="a"`, steady) + answers(`team="b"`, steady), 100, 1, 0},
-		"two pods":                              {answers(`pod="a"`, steady) + answers(`pod="b"`, steady), 100, 2, 0},
+		"streamed or not": {
+			answers(`is_streaming="true"`, steady) + answers(`is_streaming="false"`, "- - 3 4 5 6"), 56, 1, 0,
+		},
+		"a custom label": {
+			running("", idle) + answers(`team="a"`, steady) + answers(`team="b"`, steady), 100, 1, 0,
+		},
+		"two pods": {answers(`pod="a"`, steady) + answers(`pod="b"`, steady), 100, 2, 0},
 		"a pod replaces another": {
 			answers(`pod="a"`, "100 110 120") + answers(`pod="b"`, "- - - 10 20 30"), 50, 1, 0,
 		},
@@ -80,13 +85,16 @@ func TestRequestsAreCountedOnce(t *testing.T) {
 			answers(`pod="a"`, "100 110 120") + answers(`pod="a",zone="z"`, "- - - 130 140 150"), 40, 1, 0,
 		},
 		"two jobs scrape one pod": {
-			answers(`instance="a",job="pods"`, steady) + answers(`instance="a",job="services",service="s"`, steady), 50, 1, 0,
+			answers(`instance="a",job="pods"`, steady) +
+				answers(`instance="a",job="services",service="s"`, steady), 50, 1, 0,
 		},
 		"a pair of Prometheus servers": {
-			answers(`instance="a",prometheus_replica="0"`, steady) + answers(`instance="a",prometheus_replica="1"`, steady), 50, 1, 0,
+			answers(`instance="a",prometheus_replica="0"`, steady) +
+				answers(`instance="a",prometheus_replica="1"`, steady), 50, 1, 0,
 		},
 		"a collector changes the name midway": {
-			answers("", "100 110 120") + series("otel_sglang_time_to_first_token_seconds_count", "- - - 130 140 150"), 50, 1, 0,
+			answers("", "100 110 120") +
+				series("otel_sglang_time_to_first_token_seconds_count", "- - - 130 140 150"), 50, 1, 0,
 		},
 		"DP ranks": {
 			series(`vllm:time_to_first_token_seconds_count{engine="0"}`, steady) +

@@ -181,7 +181,7 @@ func (m *metricSource) dispersion(span history.Span) float64 {
 }
 
 func (m *metricSource) explain(span history.Span, attempts float64, o *Observation) {
-	lengths := "Their lengths have the measured means, and shapes that were guessed from how those means vary."
+	lengths := "Their lengths have the measured means, and shapes that are guesses, as there are no histograms."
 	if m.Has(servers.PromptLengths) {
 		lengths = "Their lengths have the measured means, and shapes that were guessed from histograms."
 	}

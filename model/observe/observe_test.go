@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/spillway-llm/spillway/internal/history/scrapetest"
+	"github.com/spillway-llm/spillway/internal/servers"
 	"github.com/spillway-llm/spillway/internal/warn"
 	"github.com/spillway-llm/spillway/model/deploy"
 	"github.com/spillway-llm/spillway/model/record"
@@ -125,6 +126,30 @@ func TestMetricsOfPriorities(t *testing.T) {
 	near(t, "the rest of the prompt", st[0].PromptTokens.Value, 2500, 0.05)
 }
 
+// A server without metrics tells only how many passes it ran, and how long they took.
+func TestAPageOfLoads(t *testing.T) {
+	t.Parallel()
+	sources, engine := NewSources(time.Time{}, time.Time{}, nil, nil), servers.Engine("sglang", "")
+	totals := map[servers.Quantity]float64{}
+	for second := range 60 {
+		requests, tokens, batch := float64(1+second%3), float64(600+500*(second%5)), float64(1+second%4)
+		for q, more := range map[servers.Quantity]float64{
+			servers.Running: 0, servers.Queued: requests, servers.QueuedTokens: requests * tokens,
+			servers.Passes: requests, servers.PassTokens: requests * tokens, servers.PassMicros: requests * (5000 + 100*tokens),
+			servers.Steps: 20, servers.StepRequests: 20 * batch, servers.StepTokens: 20 * batch, servers.StepMicros: 20 * 25_000,
+		} {
+			totals[q] += more
+			sources.Metrics().Reading(engine, q, nil).Add(time.Duration(second)*time.Second, totals[q])
+		}
+	}
+	o := must(sources.Observe(t.Context(), Options{}))(t)
+	near(t, "the rate", o.Deployment.Prefill.TokensPerS, 10_000, 0.02)
+	near(t, "the step", o.Deployment.Decode.Step.Seconds(), 0.025, 0.02)
+	if notes := strings.Join(o.ServerNotes, " "); o.Deployment.Fit.Quality != deploy.FairFit || strings.Contains(notes, "TTFT") {
+		t.Errorf("a %s fit: %s", o.Deployment.Fit.Quality, notes)
+	}
+}
+
 func TestRejectionsInMetrics(t *testing.T) {
 	t.Parallel()
 	for engine, dialect := range map[string]scrapetest.Dialect{"sglang": scrapetest.SGLang, "vllm": scrapetest.VLLM} {
@@ -219,10 +244,14 @@ func TestDrift(t *testing.T) {
 		log  string
 		want map[string]float64
 	}{
-		"nothing":       {week("2", server(t)), nil},
-		"slower decode": {week("3", server(t, "decode={step: 26ms, per_request: 0.26ms}")), map[string]float64{"a usual decode step": 1.3}},
+		"nothing": {week("2", server(t)), nil},
+		"slower decode": {
+			week("3", server(t, "decode={step: 26ms, per_request: 0.26ms}")),
+			map[string]float64{"a usual decode step": 1.3},
+		},
 		"longer replies": {
-			week("4", server(t), "streams.0.output_tokens={dist: uniform, min: 30, max: 150}"), map[string]float64{"the mean reply": 1.5},
+			week("4", server(t), "streams.0.output_tokens={dist: uniform, min: 30, max: 150}"),
+			map[string]float64{"the mean reply": 1.5},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

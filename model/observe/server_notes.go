@@ -8,6 +8,7 @@ import (
 	"github.com/spillway-llm/spillway/internal/servers"
 	"github.com/spillway-llm/spillway/internal/units"
 	"github.com/spillway-llm/spillway/internal/warn"
+	"github.com/spillway-llm/spillway/model/deploy"
 	"github.com/spillway-llm/spillway/model/record"
 )
 
@@ -22,9 +23,22 @@ func (f *serverFit) describe() {
 	if reported := slices.DeleteFunc(f.shownKeys(), f.opts.Known.Given); len(reported) > 0 {
 		notes = append(notes, fmt.Sprintf("The sources gave %s.", strings.Join(reported, ", ")))
 	}
+	if len(f.input.Observed.Prefill) > 0 {
+		f.gradePasses()
+	}
 	f.ServerNotes = append(notes, f.ServerNotes...)
-	f.warnOfReplicas()
+	f.describeFleet()
 	f.warnOfUnseenLimits()
+}
+
+// gradePasses takes back a grade that the fit gave for passes as if they were first tokens.
+func (f *serverFit) gradePasses() {
+	info := &f.Deployment.Fit
+	if info.Quality == deploy.GoodFit {
+		info.Quality = deploy.FairFit
+	}
+	f.ServerNotes = slices.DeleteFunc(f.ServerNotes, func(note string) bool { return strings.HasPrefix(note, "The fit is") })
+	f.ServerNotes = append(f.ServerNotes, fmt.Sprintf("The fit is %s. It lacks the time outside the passes.", info.Quality))
 }
 
 func (f *serverFit) basis() string {
@@ -44,7 +58,7 @@ func (f *serverFit) basis() string {
 	return "the times of whole replies"
 }
 
-func (f *serverFit) warnOfReplicas() {
+func (f *serverFit) describeFleet() {
 	d := f.Deployment
 	if f.opts.Known.Replicas == 0 && f.shown.Replicas == 0 {
 		f.warn(warn.ReplicasAssumed, "the log does not show how many replicas there are, so one was assumed. "+
@@ -56,6 +70,10 @@ func (f *serverFit) warnOfReplicas() {
 	}
 	if f.metered == nil {
 		return
+	}
+	if f.metered.RouterRejected(f.metered.Span) >= 1 && d.Router.MaxConcurrentRequests == 0 {
+		f.ServerNotes = append(f.ServerNotes, "The router turned requests away, and does not say by what limit: "+
+			"give its launch command with --launch.")
 	}
 	if fewest, usual, most := f.metered.Sizes(f.meteredStretch()); fewest != most {
 		f.warn(warn.ReplicasVaried, "there were from %d to %d replicas in the scenario's time, and the deployment "+

@@ -126,6 +126,7 @@ func TestFaultsNameTheirFix(t *testing.T) {
 			fmt.Fprint(w, body)
 		}
 	}
+	data := func(json string) http.HandlerFunc { return reply(200, `{"status":"success","data":`+json+"}") }
 	// on is a sound Prometheus, but for one path.
 	on := func(path string, broken http.HandlerFunc) http.HandlerFunc {
 		sound := prometheus(1, 1e6, new(atomic.Int64))
@@ -134,16 +135,16 @@ func TestFaultsNameTheirFix(t *testing.T) {
 		}
 	}
 	for want, handler := range map[string]http.HandlerFunc{
-		"neither a Prometheus nor a model server":               reply(200, "<html>Grafana</html>"),
-		"credentials (HTTP 401: bad token REDACTED): give":      reply(401, "bad token s3cret-token"),
-		"credentials (HTTP 403":                                 on("query_range", reply(403, "no")),
-		"redirects (HTTP 302)":                                  reply(302, ""),
-		"once it is ready":                                      reply(503, "Service Unavailable"),
-		"start SGLang with --enable-metrics":                    on("values", reply(200, `{"status":"success","data":["up"]}`)),
-		"widen the range":                                       on("series", reply(200, `{"status":"success","data":[]}`)),
-		"--match model_name=b":                                  on("series", reply(200, `{"status":"success","data":[{"model":"a"},{"model":"b"}]}`)),
-		"cut short":                                             on("query_range", reply(200, `{"status":"success","data":{"resu`)),
-		"failed a query (server error: 504 the limit was hit):": on("query_range", reply(504, "the limit was hit")),
+		"neither a Prometheus nor a model server":          reply(200, "<html>Grafana</html>"),
+		"credentials (HTTP 401: bad token REDACTED): give": reply(401, "bad token s3cret-token"),
+		"credentials (HTTP 403":                            on("query_range", reply(403, "no")),
+		"redirects (HTTP 302)":                             reply(302, ""),
+		"once it is ready":                                 reply(503, "Service Unavailable"),
+		"start SGLang with --enable-metrics":               on("values", data(`["up"]`)),
+		"widen the range":                                  on("series", data(`[]`)),
+		"--match model_name=b":                             on("series", data(`[{"model":"a"},{"model":"b"}]`)),
+		"cut short":                                        on("query_range", data(`{"resu`)),
+		"504 the limit was hit): try again":                on("query_range", reply(504, "the limit was hit")),
 		"partial reply (store 2 is down)": on("query_range", reply(200,
 			`{"status":"success","warnings":["store 2 is down"],"data":{"resultType":"matrix","result":[]}}`)),
 	} {

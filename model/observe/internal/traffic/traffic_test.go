@@ -76,7 +76,8 @@ func TestLengthsFromCoarseBuckets(t *testing.T) {
 		}
 		// A queue's wait goes by the mean square.
 		square := func(v []float64) float64 { return stat.MomentAbout(2, v, 0, nil) }
-		for name, sample := range map[string][]float64{"buckets": sampleOf(buckets, steps), "steps": sampleOf(nil, steps)} {
+		samples := map[string][]float64{"buckets": sampleOf(buckets, steps), "steps": sampleOf(nil, steps)}
+		for name, sample := range samples {
 			near(t, dist+": the mean from "+name, mean(sample), mean(values), 0.005)
 			near(t, dist+": the mean square from "+name, square(sample), square(values), 0.12)
 		}
