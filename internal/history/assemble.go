@@ -81,16 +81,24 @@ func withoutDoubleScrapes(all []*Series) (kept []*Series) {
 		slices.SortStableFunc(scrapers, func(a, b []*Series) int {
 			return len(longest(b).samples) - len(longest(a).samples)
 		})
-		var covered []Span
+		var taken []*Series
 		for _, series := range scrapers {
-			own := longest(series).span()
-			covers := func(other Span) bool { return own.Within(other).Length() > own.Length()/2 }
-			if !slices.ContainsFunc(covered, covers) {
-				kept, covered = append(kept, series...), append(covered, own)
+			if own := longest(series); !slices.ContainsFunc(taken, own.repeats) {
+				kept, taken = append(kept, series...), append(taken, own)
 			}
 		}
 	}
 	return kept
+}
+
+// repeats reports whether s, which has the other's instance, is mostly of the same pod at the same time.
+// Addresses recur in other clusters, and a collector passes on many pods under its own.
+func (s *Series) repeats(other *Series) bool {
+	differs := func(label string) bool {
+		return s.labels[label] != "" && other.labels[label] != "" && s.labels[label] != other.labels[label]
+	}
+	return !slices.ContainsFunc([]string{"cluster", "pod", "exported_instance"}, differs) &&
+		s.span().Within(other.span()).Length() > s.span().Length()/2
 }
 
 // groups divides series by a name, in the order of the names.

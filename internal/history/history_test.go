@@ -88,6 +88,13 @@ func TestRequestsAreCountedOnce(t *testing.T) {
 			answers(`instance="a",job="pods"`, steady) +
 				answers(`instance="a",job="services",service="s"`, steady), 50, 1, 0,
 		},
+		"two clusters have one address": {
+			answers(`instance="a",cluster="x",prometheus="x"`, steady) +
+				answers(`instance="a",cluster="y",prometheus="y"`, steady), 100, 2, 0,
+		},
+		"a recording rule adds pods up": {
+			answers(`pod="a"`, steady) + series("job:sglang:time_to_first_token_seconds_count", steady), 50, 1, 0,
+		},
 		"a pair of Prometheus servers": {
 			answers(`instance="a",prometheus_replica="0"`, steady) +
 				answers(`instance="a",prometheus_replica="1"`, steady), 50, 1, 0,

@@ -29,12 +29,10 @@ func (f Fleet) Finished(span Span) float64 {
 	switch {
 	case f.Has(servers.E2E):
 		return f.Tally(servers.E2E, span).Count
-	case f.Has(servers.Finished):
-		return f.Increase(servers.Finished, span)
 	case f.countsAnswers() || f.Has(servers.Queued):
 		return max(f.Answered(span)-f.growth(servers.Running, span), 0)
 	}
-	return 0
+	return f.Increase(servers.Finished, span)
 }
 
 func (f Fleet) growth(q servers.Quantity, span Span) float64 {

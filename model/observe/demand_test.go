@@ -102,13 +102,61 @@ func TestPromptsOfOneLengthHideRetries(t *testing.T) {
 	// The text tells them apart, and its size gives the length that a rejection lacks.
 	logged := asLogged(p.Run.Requests)
 	for i, r := range p.Run.Requests {
-		if logged[i].Identity, logged[i].Bytes = uint32(r.Conversation+1), 6000; r.Outcome != record.OK {
-			logged[i].Prompt = 0
+		c := &logged[i]
+		if c.Identity, c.Bytes, c.HasText = uint32(r.Conversation+1), 6000, true; r.Outcome != record.OK {
+			c.Prompt = 0
 		}
 	}
 	d := must(demand.Recover(logged))(t)
 	if last := d.Requests[len(d.Requests)-1]; len(d.Requests) != p.Final.Requests || last.Prompt != 1500 {
 		t.Errorf("%d requests, want %d; the last is %+v", len(d.Requests), p.Final.Requests, last)
+	}
+}
+
+// A proxy knows no tokens of a call that failed, and gives each try a new id, but it has their size.
+func TestRetriesAreFoundByTheSizeOfTheRequest(t *testing.T) {
+	t.Parallel()
+	s := scenario(t, "client.retries=2", "streams.0.arrivals={rate: 12, duration: 60s}")
+	p := predict(t, s, server(t, "max_queued_requests=8"))
+	for _, sized := range []bool{true, false} {
+		logged := asLogged(p.Run.Requests)
+		for i := range logged {
+			c := &logged[i]
+			if c.Identity = uint32(i + 1); sized {
+				c.Bytes = 4 * c.Prompt
+			}
+			if !c.OK() {
+				c.Prompt = 0
+			}
+		}
+		d := must(demand.Recover(logged))(t)
+		if d.RetriesHidden == sized {
+			t.Errorf("with sizes: %v; hidden: %v", sized, d.RetriesHidden)
+		}
+		if sized {
+			near(t, "the demand", len(d.Requests), p.Final.Requests, 0.02)
+		}
+	}
+}
+
+// A gateway that does not notice a hang-up logs every try as served.
+func TestRetriesOfCallsThatWereServedToNobody(t *testing.T) {
+	t.Parallel()
+	var logged []calls.Call
+	for second := range 100 {
+		c := calls.Call{Sent: time.Duration(second) * time.Second, Prompt: 50, Output: 5, HasText: true}
+		c.Identity = uint32(second + 1)
+		c.SetTimes(0, time.Second)
+		switch second % 10 {
+		case 0:
+			c.SetTimes(0, 8*time.Second)
+		case 5:
+			c.Identity -= 5
+		}
+		logged = append(logged, c)
+	}
+	if d := must(demand.Recover(logged))(t); len(d.Requests) != 90 {
+		t.Errorf("%d requests, want 90", len(d.Requests))
 	}
 }
 

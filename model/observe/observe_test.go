@@ -135,8 +135,10 @@ func TestAPageOfLoads(t *testing.T) {
 		requests, tokens, batch := float64(1+second%3), float64(600+500*(second%5)), float64(1+second%4)
 		for q, more := range map[servers.Quantity]float64{
 			servers.Running: 0, servers.Queued: requests, servers.QueuedTokens: requests * tokens,
-			servers.Passes: requests, servers.PassTokens: requests * tokens, servers.PassMicros: requests * (5000 + 100*tokens),
-			servers.Steps: 20, servers.StepRequests: 20 * batch, servers.StepTokens: 20 * batch, servers.StepMicros: 20 * 25_000,
+			servers.Passes: requests, servers.PassTokens: requests * tokens,
+			servers.PassMicros: requests * (5000 + 100*tokens),
+			servers.Steps:      20, servers.StepRequests: 20 * batch, servers.StepTokens: 20 * batch,
+			servers.StepMicros: 20 * 25_000,
 		} {
 			totals[q] += more
 			sources.Metrics().Reading(engine, q, nil).Add(time.Duration(second)*time.Second, totals[q])
@@ -145,7 +147,8 @@ func TestAPageOfLoads(t *testing.T) {
 	o := must(sources.Observe(t.Context(), Options{}))(t)
 	near(t, "the rate", o.Deployment.Prefill.TokensPerS, 10_000, 0.02)
 	near(t, "the step", o.Deployment.Decode.Step.Seconds(), 0.025, 0.02)
-	if notes := strings.Join(o.ServerNotes, " "); o.Deployment.Fit.Quality != deploy.FairFit || strings.Contains(notes, "TTFT") {
+	notes := strings.Join(o.ServerNotes, " ")
+	if o.Deployment.Fit.Quality != deploy.FairFit || strings.Contains(notes, "TTFT") {
 		t.Errorf("a %s fit: %s", o.Deployment.Fit.Quality, notes)
 	}
 }

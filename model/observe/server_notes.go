@@ -37,8 +37,9 @@ func (f *serverFit) gradePasses() {
 	if info.Quality == deploy.GoodFit {
 		info.Quality = deploy.FairFit
 	}
-	f.ServerNotes = slices.DeleteFunc(f.ServerNotes, func(note string) bool { return strings.HasPrefix(note, "The fit is") })
-	f.ServerNotes = append(f.ServerNotes, fmt.Sprintf("The fit is %s. It lacks the time outside the passes.", info.Quality))
+	const lead = "The fit is "
+	f.ServerNotes = slices.DeleteFunc(f.ServerNotes, func(note string) bool { return strings.HasPrefix(note, lead) })
+	f.ServerNotes = append(f.ServerNotes, lead+info.Quality+". It lacks the time outside the passes.")
 }
 
 func (f *serverFit) basis() string {

@@ -21,7 +21,7 @@ type Call struct {
 	Prompt, Output int32 // tokens; 0 if unknown
 	Cached         int32 // -1 if unknown
 	Limit          int32 // the max_tokens that was asked for, if the reply could stop sooner
-	Bytes          int32 // of the prompt's text, where the log has it
+	Bytes          int32 // of the prompt's text, or of the whole request, where the log has that
 
 	Session  uint32 // shared by the turns of a conversation; 0 for none
 	Identity uint32 // shared by the tries of a request; 0 if unknown
@@ -32,6 +32,8 @@ type Call struct {
 	Outcome record.Outcome
 	// Expired says that a rejected call had waited in a queue until its time there ran out.
 	Expired bool
+	// HasText says that Identity stands for the prompt's text. An id may be new with each try.
+	HasText bool
 }
 
 // TTFT is 0 if no token came, or if the reply was not streamed.
@@ -122,7 +124,7 @@ func (e *entry) fail(status int, said string) {
 func (e *entry) setText(text string) {
 	const shortest = 8 // anything less is a blank, such as {} or null
 	if len(text) >= shortest {
-		e.Identity, e.Bytes = hash(text), int32(min(len(text), 1<<30))
+		e.Identity, e.Bytes, e.HasText = hash(text), int32(min(len(text), 1<<30)), true
 	}
 }
 

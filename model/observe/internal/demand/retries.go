@@ -1,6 +1,7 @@
 package demand
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"time"
@@ -18,7 +19,7 @@ type chains struct {
 // fold finds the retries, and sets the client's rule for them.
 func (d *Demand) fold() chains {
 	byIdentity := newTwinning(d.Attempts, true, func(c *calls.Call) uint32 { return c.Identity })
-	byLength := newTwinning(d.Attempts, false, func(c *calls.Call) uint32 { return uint32(c.Prompt) })
+	byLength := newTwinning(d.Attempts, false, func(c *calls.Call) uint32 { return uint32(cmp.Or(c.Bytes, c.Prompt)) })
 	linked := byIdentity.link(math.MaxInt)
 	retries, share := linked.rule()
 
@@ -31,9 +32,7 @@ func (d *Demand) fold() chains {
 	if share >= 0.5 { // a scenario has one rule for all clients
 		d.Client.Retries, d.Client.Backoff = retries, linked.backoff(d.Attempts)
 	}
-	hasText := slices.ContainsFunc(d.Attempts, func(c calls.Call) bool {
-		return !c.OK() && c.Bytes > 0 && c.Prompt == 0
-	})
+	hasText := slices.ContainsFunc(d.Attempts, func(c calls.Call) bool { return !c.OK() && c.HasText })
 	shown := byLength.canShow() || hasText && byIdentity.canShow()
 	d.RetriesHidden = share == 0 && byLength.failures >= fewFailures && !shown
 	return linked

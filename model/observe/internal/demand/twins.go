@@ -74,7 +74,7 @@ func newTwinning(attempts []calls.Call, exact bool, keyOf func(*calls.Call) uint
 func wasLeft(c, twin *calls.Call) bool {
 	const together = time.Second
 	after := twin.Sent - c.Sent
-	return c.Bytes > 0 && c.Identity == twin.Identity && after > together && after < cmp.Or(c.TTFT(), c.E2E())
+	return c.HasText && c.Identity == twin.Identity && after > together && after < cmp.Or(c.TTFT(), c.E2E())
 }
 
 // twins visits the later twins of attempt i with the bin of each one's delay, until visit returns false.
