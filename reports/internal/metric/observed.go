@@ -43,7 +43,9 @@ func SelfCheck(c *observe.Check) *text.Table {
 		add("TTFT p50", m.TTFT.P50, p.TTFT.P50, text.Seconds)
 		add("TTFT p99", m.TTFT.P99, p.TTFT.P99, text.Seconds)
 	}
-	add("inter-token mean", m.ITL.Mean, p.ITL.Mean, text.Seconds)
+	if m.ITL.P50 > 0 { // metrics give a mean over tokens, and a summary one over requests
+		add("inter-token mean", m.ITL.Mean, p.ITL.Mean, text.Seconds)
+	}
 	add("end to end mean", m.E2E.Mean, p.E2E.Mean, text.Seconds)
 	if m.HitRate != nil {
 		share("hit rate", *m.HitRate, p.HitRate)

@@ -132,6 +132,7 @@ func TestRefusals(t *testing.T) {
 	t.Parallel()
 	for text, want := range map[string]string{
 		"":                            "the file is empty",
+		payload(0, `,"status":"odd"`): "status must be success or failure",
 		`{"a":1}`:                     "observe reads",
 		"arrival_s,input_tokens\n1,2": "output_tokens is missing",
 		"arrival_s,input_tokens,output_tokens,ttft\n1,2,3,4":      "ttft has no unit",

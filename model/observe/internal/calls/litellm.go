@@ -52,10 +52,12 @@ func readLiteLLM(r *row, e *entry) {
 		failure = metadata.Get("error_information")
 	}
 	status, class := int(failure.Get("error_code").Int()), failure.Get("error_class").Str
-	switch {
+	switch ending := strings.ToLower(r.text("status")); {
+	case ending != "" && ending != "success" && ending != "failure":
+		r.bad("status", "success or failure")
 	case status == statusClientClosed, class == "Timeout": // which it reports as a 408
 		e.Outcome = record.Abandoned
-	case r.text("status") == "failure":
+	case ending == "failure":
 		e.fail(status, cmp.Or(failure.Get("error_message").Str, r.text("error_str")))
 	}
 }
