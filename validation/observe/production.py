@@ -19,7 +19,7 @@ import vllm_rig  # noqa: E402
 SCRAPE_S = 15
 # Slower than the rig's default, so that two cores can carry both engines and their proxies.
 SGLANG_COSTS = {"SPILLWAY_RIG_DECODE_STEP_S": "0.02", "SPILLWAY_RIG_PREFILL_TOKENS_PER_S": "10000"}
-# LiteLLM takes milliseconds for a chunk. With one for each token it, and not the engine, is the limit.
+# LiteLLM takes milliseconds for a chunk. With one for each token, it would be the limit.
 FEW_CHUNKS = ("--stream-interval", "32")
 
 

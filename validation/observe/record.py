@@ -8,23 +8,23 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-import production
 import rig
 from recording import Document, spillway
+
+import production
 
 FOLDER = rig.RIG_DIR / "runs/observe"
 # Prompts are scaled by the engine's speed, so that a rate loads both alike.
 TOKENS_PER_S = {"sglang": 10_000, "vllm": 4096}
 # In requests a second. A prompt takes about 0.13 s, so a server is full at 7.
 HISTORY_RATES = {
-    "development": [1.5, 2.5, 3.5, 2, 3, 1.5],
     "steady": [1, 2, 3.5, 3, 2, 2.5],
     "shared": [2.5, 3.5, 1.5, 3, 1, 3],
 }
 PHASES = ("history", "busier", "outage")
 STAGE_S = 55
 BUSIER_RATE, BUSIER_S = 4.5, 90
-# An outage has longer prompts, and not more of them, since LiteLLM takes about 15 calls a second here.
+# An outage has longer prompts, and not more, as LiteLLM takes about 15 calls a second here.
 OUTAGE_RATE, OUTAGE_S, OUTAGE_SCALE = 4, 60, 3
 
 
@@ -42,15 +42,10 @@ def traffic(name: str, engine: str, scale: int) -> dict[str, Any]:
             "prompt_tokens": {"dist": "uniform", "min": tokens(0.04), "max": tokens(0.22)},
             "output_tokens": lognormal(35, 0.6),
         }
-    if name == "shared":
-        return {
-            "prefix": {"tokens": tokens(0.15)},
-            "prompt_tokens": lognormal(tokens(0.1), 0.7),
-            "output_tokens": {"dist": "uniform", "min": 10, "max": 60},
-        }
     return {
-        "prompt_tokens": lognormal(tokens(0.11), 0.6),
-        "output_tokens": {"dist": "uniform", "min": 20, "max": 70},
+        "prefix": {"tokens": tokens(0.15)},
+        "prompt_tokens": lognormal(tokens(0.1), 0.7),
+        "output_tokens": {"dist": "uniform", "min": 10, "max": 60},
     }
 
 
@@ -98,7 +93,7 @@ def record(folder: Path, running: production.Production, phase: str, seed: int) 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=list(HISTORY_RATES), help="of the recordings")
-    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--seed", type=int, default=2)
     args = parser.parse_args()
     rig.exit_on_sigterm()
     for name in args.names:

@@ -1,4 +1,4 @@
-"""Give observe each recording's history, and compare its predictions with what was then measured."""
+"""Give observe each recording's history, and compare its predictions with measurements."""
 
 import argparse
 import json
@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-import production
-import record
 import rig
 from recording import Document, spillway
+
+import production
+import record
 
 # What a user would give with --launch, since no metric or log shows it.
 KNOWN = ["prefill.chunk_tokens=2048"]
@@ -64,7 +65,7 @@ def row(*cells: object) -> str:
 
 
 def prediction_row(r: Recorded, source: str) -> str:
-    """Each source is held to the TTFT at its own place. A histogram has no exact p99, so the log's stands in."""
+    """Each source is held to its own mean TTFT. Only the log has an exact p99."""
     history = r.observe(source, "history")
     files = r.out(source, "history")
     deployment = ("--deployment", files / "deployment.yaml")
