@@ -3,10 +3,13 @@
 import argparse
 import json
 import shutil
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
+
+sys.path.append(str(Path(__file__).resolve().parents[1] / "sglang"))
 
 import rig
 from recording import Document, spillway
