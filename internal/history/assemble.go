@@ -228,6 +228,14 @@ func (r *Replica) scrapeBefore(moment time.Duration) time.Duration {
 	return moment
 }
 
+// scrapeAfter returns the first scrape from a moment on, or the moment itself if there was none.
+func (r *Replica) scrapeAfter(moment time.Duration) time.Duration {
+	if i, _ := slices.BinarySearch(r.scrapes, moment); i < len(r.scrapes) {
+		return r.scrapes[i]
+	}
+	return moment
+}
+
 // withoutSynonyms keeps one of the metrics that show the same quantity at the same time. An old
 // name and a new one that follow each other both stay.
 func withoutSynonyms(series []*Series) (kept []*Series) {

@@ -160,6 +160,25 @@ func TestBreaksEndARunOfSteps(t *testing.T) {
 	}
 }
 
+func TestITLFromWhateverThereIs(t *testing.T) {
+	t.Parallel()
+	ttft := answers("", "0 10 20") + series("sglang:time_to_first_token_seconds_sum", "0 5 10") +
+		series("sglang:generation_tokens_total", "0 1000 2000")
+	histogram := func(name, counts, sums string) string {
+		return series("sglang:"+name+"_seconds_count", counts) + series("sglang:"+name+"_seconds_sum", sums)
+	}
+	for from, text := range map[string]string{
+		"its own histogram": histogram("inter_token_latency", "0 1000 2000", "0 30 60"),
+		"whole replies":     histogram("e2e_request_latency", "0 10 20", "0 34.7 69.4"),
+		"running requests":  running("", "1 3 1"),
+	} {
+		h := mustRead(t, ttft+text)
+		if got := h.ITL(Span{h.From + 15*time.Second, h.To}).Mean(); math.Abs(got-0.03) > 1e-9 {
+			t.Errorf("from %s it is %v", from, got)
+		}
+	}
+}
+
 func TestRejections(t *testing.T) {
 	t.Parallel()
 	// The Prometheus Operator's own endpoint label pushes the server's aside.

@@ -29,10 +29,12 @@ func (f Fleet) Finished(span Span) float64 {
 	switch {
 	case f.Has(servers.E2E):
 		return f.Tally(servers.E2E, span).Count
+	case f.Has(servers.Finished) || f.Has(servers.Stopped):
+		return f.Increase(servers.Finished, span) + f.Increase(servers.Stopped, span)
 	case f.countsAnswers() || f.Has(servers.Queued):
 		return max(f.Answered(span)-f.growth(servers.Running, span), 0)
 	}
-	return f.Increase(servers.Finished, span)
+	return 0
 }
 
 func (f Fleet) growth(q servers.Quantity, span Span) float64 {
@@ -91,12 +93,24 @@ func (f Fleet) AnsweredPrompts(span Span) Tally {
 
 // ITL tallies the times between tokens. An engine that speculates may count one for each step.
 func (f Fleet) ITL(span Span) Tally {
-	if f.Has(servers.ITL) || !f.Has(servers.E2E) || !f.Has(servers.TTFT) {
+	switch {
+	case f.Has(servers.ITL) || !f.Has(servers.TTFT):
 		return f.Tally(servers.ITL, span)
+	case f.Has(servers.E2E):
+		e2e := f.Tally(servers.E2E, span)
+		decoding := max(e2e.Mean()-f.Tally(servers.TTFT, span).Mean(), 0)
+		return Tally{e2e.Count * (f.Outputs(span).Mean() - 1), e2e.Count * decoding}
 	}
-	e2e := f.Tally(servers.E2E, span)
-	decoding := max(e2e.Mean()-f.Tally(servers.TTFT, span).Mean(), 0)
-	return Tally{e2e.Count * (f.Outputs(span).Mean() - 1), e2e.Count * decoding}
+	// By Little's law: the time that requests spent running, over the tokens that they got.
+	var running float64
+	for _, r := range f {
+		for _, step := range r.steps(Span{r.scrapeBefore(span.From), r.scrapeAfter(span.To)}) {
+			if part := step.Within(span); part.Length() > 0 {
+				running += Fleet{r}.Level(servers.Running, part.From+part.Length()/2) * part.Length().Seconds()
+			}
+		}
+	}
+	return Tally{f.Outputs(span).Sum, running}
 }
 
 // HitRate is the share of prompt tokens that were found in a cache, if that is known.

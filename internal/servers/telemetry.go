@@ -51,6 +51,7 @@ const (
 const (
 	Received       Quantity = "received" // calls that ask for text, valid or not
 	Invalid        Quantity = "invalid"  // calls refused as malformed or not allowed
+	Stopped        Quantity = "stopped"  // requests that ended before their limit, where Finished leaves those out
 	RouterServed   Quantity = "router_served"
 	RouterRejected Quantity = "router_rejected" // by a router's own limits
 	PoolTokens     Quantity = "pool_tokens"     // of one rank

@@ -145,8 +145,9 @@ func (m *metricSource) busiest(attempts int, length time.Duration) history.Span 
 	}
 	steps := traffic.Steps(m.Fleet, within)
 	arrivals, tokens := m.arrivals(steps), m.Tokens(steps)
+	usual := ratio(floats.Sum(tokens), m.Answered(within))
 	for i, step := range steps {
-		tokens[i] *= max(ratio(arrivals[i], m.Answered(step)), 1) // what was turned away was wanted too
+		tokens[i] += usual * (arrivals[i] - m.Answered(step)) // what waits, or was turned away, was wanted too
 	}
 	return busiestOf(steps, arrivals, tokens, attempts, length)
 }

@@ -81,7 +81,7 @@ metrics:
   vllm:prompt_tokens_total: {role: value, shows: prompt_tokens}
   vllm:generation_tokens_total: {role: value, shows: decoded_tokens}
   vllm:num_preemptions_total: {role: value, shows: retractions}
-  vllm:request_success_total: {label: finished_reason, by: {length: finished, abort: aborted}}
+  vllm:request_success_total: {label: finished_reason, by: {length: finished, stop: stopped, abort: aborted}}
   vllm:admission_rejections_total:
     role: value
     label: reason

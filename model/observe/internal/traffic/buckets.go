@@ -58,17 +58,17 @@ func moments(steps []history.Tally) (average, variance, doubt float64) {
 	const fewest, deviations, logVariance = 5, 2, 3 // the last is that of a mean of such squares, times their number
 	var all history.Tally
 	var squares []float64
-	var last history.Tally
-	for _, step := range steps {
-		if step.Count < 1 {
+	var step, last history.Tally
+	for _, next := range steps {
+		all = history.Tally{Count: all.Count + next.Count, Sum: all.Sum + next.Sum}
+		if step = (history.Tally{Count: step.Count + next.Count, Sum: step.Sum + next.Sum}); step.Count < 1 {
 			continue
 		}
-		all = history.Tally{Count: all.Count + step.Count, Sum: all.Sum + step.Sum}
 		if last.Count > 0 { // neighbours are compared, so that a slow change of the traffic is not taken for spread
 			change := step.Mean() - last.Mean()
 			squares = append(squares, change*change/(1/step.Count+1/last.Count))
 		}
-		last = step
+		last, step = step, history.Tally{}
 	}
 	if len(squares) < fewest {
 		return max(all.Mean(), 1), 0, math.Inf(1)
