@@ -13,6 +13,8 @@ type clock struct {
 	config engine.Config
 	speed  float64
 	start  time.Time
+	// answered, if set, is given each TTFT as its token comes, which is when real engines count it.
+	answered interface{ Observe(seconds float64) }
 
 	mu      sync.Mutex
 	engine  *engine.Engine
@@ -101,6 +103,9 @@ func (c *clock) handle(e engine.Event) {
 	switch e.Kind {
 	case engine.FirstToken:
 		p.firstToken = p.last
+		if c.answered != nil {
+			c.answered.Observe(p.firstToken.Sub(p.submitted).Seconds())
+		}
 	case engine.Token:
 	case engine.Finished:
 		p.ended, p.generated = true, e.Request.OutputTokens

@@ -22,7 +22,6 @@ var ttftBuckets = prometheus.ExponentialBuckets(0.01, 2, 17)
 type metrics struct {
 	server  *Server
 	handler http.Handler
-	ttft    prometheus.Histogram // nil if the engine has none
 
 	mu    sync.Mutex
 	ended map[servers.Quantity]int64 // counts of the requests that have ended
@@ -34,8 +33,9 @@ func newMetrics(s *Server) *metrics {
 	var labelled prometheus.Registerer = registry
 	if name := s.dialect.MetricOf(servers.TTFT); name != "" { // the engines that have it also name the model
 		labelled = prometheus.WrapRegistererWith(prometheus.Labels{"model_name": labelValue(s.config.Model)}, registry)
-		m.ttft = prometheus.NewHistogram(prometheus.HistogramOpts{Name: name, Help: metricHelp, Buckets: ttftBuckets})
-		labelled.MustRegister(m.ttft)
+		ttft := prometheus.NewHistogram(prometheus.HistogramOpts{Name: name, Help: metricHelp, Buckets: ttftBuckets})
+		labelled.MustRegister(ttft)
+		s.clock.answered = ttft
 	}
 	labelled.MustRegister(m)
 	m.handler = promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true})
@@ -64,9 +64,6 @@ func (m *metrics) count(r *request, p progress) {
 	case p.rejected == 0:
 		m.ended[servers.Finished]++
 		m.ended[servers.PromptTokens] += int64(r.prompt.tokens)
-		if m.ttft != nil {
-			m.ttft.Observe(p.firstToken.Sub(p.submitted).Seconds())
-		}
 	}
 }
 

@@ -72,7 +72,22 @@ func (p piece) worth() float64 {
 	return p.Tokens([]history.Span{p.span})[0] / p.span.Length().Seconds() * min(float64(len(p.steps))/fewestSteps, 1)
 }
 
+// joinShort joins steps that are both short and nearly empty. In those, a prompt's tokens and its first
+// token often fall on either side of a scrape, and the lengths would seem to have no bearing on TTFT.
+func joinShort(f history.Fleet, steps []history.Span) (joined []history.Span) {
+	const short, few = 10 * time.Second, 10
+	for _, step := range steps {
+		if last := len(joined) - 1; last >= 0 && joined[last].Length() < short && f.Answered(joined[last]) < few {
+			joined[last].To = step.To
+		} else {
+			joined = append(joined, step)
+		}
+	}
+	return joined
+}
+
 func piecesOf(f history.Fleet, steps []history.Span) (pieces []piece) {
+	steps = joinShort(f, steps)
 	answered := f.Answered(history.Span{From: steps[0].From, To: steps[len(steps)-1].To})
 	size := max(pieceRequests, answered/float64(len(steps))*fewestSteps)
 	size = answered / max(math.Round(answered/size), 1) // so that no scrap is left over

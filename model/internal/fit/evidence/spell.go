@@ -44,7 +44,10 @@ func (s *Set) AddObserved(o Observed) {
 // addSpells hides the costs that only single first tokens tell from the others. Fitted to
 // means, they would take over a part of prefill, and a busier load would then be misjudged.
 func (s *Shape) addSpells(e *Set) {
-	const attentionShows = 8192 // tokens; a shorter context cannot even double a token's cost
+	const (
+		attentionShows = 8192 // tokens; a shorter context cannot even double a token's cost
+		overheadShows  = 300  // requests; the mean lengths of fewer differ too little to tell it from the rate
+	)
 	for _, spell := range e.Spells {
 		s.Samples += len(spell.Rows())
 	}
@@ -52,6 +55,7 @@ func (s *Shape) addSpells(e *Set) {
 		s.Hidden = cost.Set{
 			cost.Intake: true, cost.Tokenize: true, cost.HeldSteps: true, cost.Floor: true,
 			cost.Attention: s.Longest < attentionShows,
+			cost.Pass:      len(e.Timings) == 0 && (&Observed{Spells: e.Spells}).Requests() < overheadShows,
 		}
 	}
 }
