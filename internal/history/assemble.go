@@ -41,7 +41,7 @@ func (c *Collector) History(within Span) (*History, error) {
 		h.Span = Span{min(h.From, scraped.From), max(h.To, scraped.To)}
 	}
 	for _, series := range places {
-		h.add(series)
+		h.add(series, c.PlacedBy != "")
 	}
 	if c.match.Model() == "" { // a router's counters name no model
 		podOf := func(s *Series) string { return s.labels["instance"] + s.labels["pod"] }
@@ -160,9 +160,9 @@ func placeLabels(all []*Series, q servers.Quantity) (places map[string]bool) {
 	return places
 }
 
-func (h *History) add(series []*Series) {
+func (h *History) add(series []*Series, fromTheStart bool) {
 	anchor := anchorOf(series)
-	r := newReplica(series, anchor, startedWithin(series, anchor, h.Span))
+	r := newReplica(series, anchor, !fromTheStart && startedWithin(series, anchor, h.Span))
 	h.Engine = anchor.metric.Server
 	if model, _ := anchor.labels.Model(); model != "" {
 		h.Model = model

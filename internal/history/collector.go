@@ -31,7 +31,7 @@ type Collector struct {
 	// Sketched says that samples outside the Detailed spans are only every so many of those scraped.
 	Sketched bool
 	Detailed []Span
-	// PlacedBy, if set, is the one label that tells replicas apart.
+	// PlacedBy, if set, is the one label that tells replicas apart. They are then a fixed set.
 	PlacedBy string
 }
 
