@@ -85,9 +85,9 @@ func (f *serverFit) describeFleet() {
 // warnOfUnseenLimits takes the place of the fit's own words on limits and caches, whose advice is a load test.
 func (f *serverFit) warnOfUnseenLimits() {
 	d := f.Deployment
-	replaced := []warn.Code{warn.NoRejections, warn.NoEvictions, warn.NoCacheHits}
+	replaced := []string{string(warn.NoRejections), string(warn.NoEvictions), string(warn.NoCacheHits)}
 	f.Warnings = slices.DeleteFunc(f.Warnings, func(w record.Warning) bool {
-		return slices.Contains(replaced, warn.Code(w.Code))
+		return slices.Contains(replaced, w.Code)
 	})
 	var unknown []string
 	if d.MaxRunningRequests == 0 {

@@ -69,18 +69,18 @@ func SelfCheckVerdict(c *observe.Check) string {
 }
 
 // doubts are the warnings that a reader must have before any figure.
-var doubts = map[warn.Code]string{
-	warn.PoorFit:         "The fit is poor, so do not trust its predictions.",
-	warn.NoTTFT:          "No first token was timed, so any TTFT is a guess.",
-	warn.RetriesUnknown:  "Retries could not be told from requests, so the demand may be too high.",
-	warn.ReplicasAssumed: "One replica was assumed.",
-	warn.QuietServer:     "Some of the server's limits are unknown, so a heavier load may do worse than predicted.",
+var doubts = map[string]string{
+	string(warn.PoorFit):         "The fit is poor, so do not trust its predictions.",
+	string(warn.NoTTFT):          "No first token was timed, so any TTFT is a guess.",
+	string(warn.RetriesUnknown):  "Retries could not be told from requests, so the demand may be too high.",
+	string(warn.ReplicasAssumed): "One replica was assumed.",
+	string(warn.QuietServer):     "Some limits are unknown, so a heavier load may do worse than predicted.",
 }
 
 // Doubts says what an observation does not know, where that could change a decision.
 func Doubts(o *observe.Observation) (sentences []string) {
 	for _, w := range o.Warnings {
-		if sentence, grave := doubts[warn.Code(w.Code)]; grave {
+		if sentence, grave := doubts[w.Code]; grave {
 			sentences = append(sentences, sentence)
 		}
 	}
