@@ -61,6 +61,7 @@ func TestOnlyASecondSignalCutsAWriteShort(t *testing.T) {
 // writers are calls that print and write all that their commands can. $IN holds the files of
 // writeInputs, and $OUT is an empty folder.
 var writers = []string{
+	"observe $IN/run --deployment $IN/d.yaml --out $OUT/prod",
 	"init --out $OUT/new/s.yaml",
 	"run $IN/s.yaml --dry-run",
 	"import $IN/requests.csv --out $OUT/new/run",
@@ -255,6 +256,7 @@ func TestASignalEndsACommandThatWaitsOnAPipe(t *testing.T) {
 	for i, call := range []string{
 		"run $PIPE --dry-run",
 		"import $PIPE --out run",
+		"observe $PIPE --out prod",
 		"merge $RUN --out run",
 		"fit $RUN --out fitted.yaml",
 		"predict burst --deployment $PIPE --out run",
