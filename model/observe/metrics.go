@@ -30,6 +30,8 @@ func newMetricSource(c *history.Collector, within history.Span, o *Observation) 
 	case len(h.Fleet) == 0:
 		return nil, errors.New("the metrics are only of prefill servers, which time no first token: " +
 			"choose the decode servers too, with a wider --match")
+	case h.Engine.MetricOf(servers.TTFT) == "":
+		return nil, fmt.Errorf("%s's metrics count no requests: give a request log, or use fit --url", h.Engine.Title)
 	case h.Answered(h.Span) < 1:
 		return nil, fmt.Errorf("no request was answered from %s, so there is nothing to go by: "+
 			"choose a busier time with --from and --to, or watch for longer with --for", h.Span)
