@@ -17,6 +17,7 @@ import (
 // evidence always gives the same deployment.
 const (
 	searchSize      = 1500    // attempts on which structures are compared
+	largestSearch   = 12_000  // the same, where totals of many clients cannot be cut so far
 	finalSize       = 20_000  // attempts on which the costs are finally fitted
 	finalBudget     = 40_000  // attempts x Gauss-Newton rounds, for that final fit
 	polishBudget    = 200_000 // attempts replayed by Nelder-Mead
@@ -51,11 +52,12 @@ type Input struct {
 type fitting struct {
 	*estimate.Draft
 	*problem
-	runs   []*record.Run // those that can be used
-	totals []totals.Run
-	logs   *logfit.Logs // nil if there are none
-	seen   evidence.Observed
-	best   candidate
+	runs      []*record.Run // those that can be used
+	totals    []totals.Run
+	logs      *logfit.Logs // nil if there are none
+	seen      evidence.Observed
+	best      candidate
+	runnersUp []rival // of the search
 
 	reportedEngine string // by the runs' server
 	cacheSized     bool   // the hits showed its size
@@ -98,10 +100,14 @@ func Fit(ctx context.Context, in Input) (*estimate.Fitted, error) {
 
 // findSettings compares structures on a sample of the evidence.
 func (f *fitting) findSettings(ctx context.Context) {
-	sample := f.searchOn(newProblem(f.Sample(ctx, searchSize), f.shape))
+	const leastTotals = 4
+	set := f.Sample(ctx, searchSize).WithoutLargeTotals(largestSearch, leastTotals)
+	sample := f.searchOn(newProblem(set, f.shape))
 	sample.start(ctx)
-	sample.findStructure(ctx)
-	sample.preferFloor(ctx)
+	if len(set.Runs) > 0 || set.Size() <= largestSearch {
+		sample.findStructure(ctx)
+	}
+	f.runnersUp = sample.preferFloor(ctx)
 	f.cacheSized = f.fitCache(ctx, &sample.best)
 	f.best = sample.best
 }
@@ -140,7 +146,7 @@ func (f *fitting) assess(ctx context.Context, considered cost.Set) (a assessment
 		a.costs[cost.Token] = math.Hypot(a.costs[cost.Token], f.logs.Doubt*doubted.Costs[cost.Token])
 	}
 	f.best.Point = doubted.Point
-	a.rivals = f.rivalsOf(ctx, f.best, considered)
+	a.rivals = append(f.rivalsOf(ctx, f.best, considered), f.runnersUp...)
 	a.misses = f.heldOut(ctx, f.best)
 	return a
 }
