@@ -1,9 +1,6 @@
 package fit
 
-import (
-	"github.com/spillway-llm/spillway/model/engine"
-	"github.com/spillway-llm/spillway/model/internal/cost"
-)
+import "github.com/spillway-llm/spillway/model/internal/cost"
 
 // extra frees a cost that most servers do without, if the load could show it. A cost that has no
 // slope at zero is also tried from the starts, which are given a candidate in which it is free.
@@ -27,6 +24,11 @@ func (s *search) extra(t cost.Term, shown bool, starts ...setting) choice {
 	return key
 }
 
+// tinyPrompts reports whether a typical prompt's tokens take less time than a front end can.
+func (p *problem) tinyPrompts(c *candidate) bool {
+	return c.config().Costs.Token*p.shape.MeanNew < longestIntake
+}
+
 // intake starts as a part of the quickest reply. It makes a queue only once it is longer than the gaps in a burst.
 func (s *search) intake() choice {
 	set := func(c *candidate, share float64) {
@@ -34,7 +36,7 @@ func (s *search) intake() choice {
 	}
 	key := s.extra(cost.Intake, s.shape.Overlapping, over(set, 0.1, 0.3)...)
 	// The front end is the limit for tiny prompts. With others, single requests show plainly if it ever was.
-	if tiny := s.best.config().Costs.Token*s.shape.MeanNew < longestIntake; !tiny && len(s.Runs) > 0 {
+	if !s.tinyPrompts(&s.best) && len(s.Runs) > 0 {
 		key.claim = aBound
 	}
 	return key
@@ -47,7 +49,7 @@ func (s *search) tokenizing() choice {
 
 // heldSteps also starts with the steps in place of the fixed times, which have stood in for them.
 func (s *search) heldSteps() choice {
-	return s.extra(cost.HeldSteps, s.shape.Overlapping && s.shape.ShowsBatching(), func(c *candidate) {
+	key := s.extra(cost.HeldSteps, s.shape.Overlapping && s.shape.ShowsBatching(), func(c *candidate) {
 		const moved = 0.8
 		var fixed float64
 		for _, t := range []cost.Term{cost.Latency, cost.Pass} {
@@ -56,26 +58,8 @@ func (s *search) heldSteps() choice {
 		}
 		c.Costs[cost.HeldSteps] = fixed / s.scales(c)[cost.Step]
 	})
-}
-
-// floor tries a least time for a pass in place of its overhead. A floor below every pass
-// has no slope, so it starts from the time of a tiny pass, a short one and a typical one.
-func (s *search) floor() choice {
-	if !s.best.free[cost.Token] || s.shape.Hidden[cost.Floor] || s.shape.OneSize() && !s.shape.Overlapping {
-		return choice{}
+	if len(s.Runs) > 0 {
+		key.claim = aBound // it delays every arrival at a busy server, which single requests show plainly
 	}
-	const tinyShare, shortShare = 0.04, 0.25
-	set := func(c *candidate, share float64) {
-		switch floored := c.free[cost.Floor]; {
-		case share == 0 && floored:
-			c.free[cost.Pass] = shownTerms(s.shape)[cost.Pass] && s.open(cost.Pass.Key())
-			c.free[cost.Floor], c.Costs[cost.Floor], c.Costs[cost.Pass] = false, 0, c.Costs[cost.Floor]/2
-		case share > 0 && !floored:
-			costs, tokens := c.config().Costs, share*min(s.shape.MeanNew, float64(c.d.ChunkTokens()))
-			s.spreadOverhead(c)
-			c.free[cost.Pass], c.free[cost.Floor] = false, true
-			c.Costs[cost.Floor] = costs.Time(engine.Work{NewTokens: tokens})
-		}
-	}
-	return choice{cost.Floor.Key(), secondRounds, over(set, 0, tinyShare, shortShare, 1), aCost}
+	return key
 }
