@@ -7,8 +7,8 @@ import (
 	"github.com/spillway-llm/spillway/reports/internal/page"
 )
 
-// Page is what an HTML report shows: Runs, a Plan, a Sweep and an Observation, with the Scenario whose targets the
-// charts mark, the Deployment that the predictions assumed, and further Warnings. Title, Note, Version and the Command
+// Page is what an HTML report shows: Runs, a Plan, a Sweep, a Sizing and an Observation, with the Scenario whose
+// targets the charts mark, the Deployment that the predictions assumed, and further Warnings. Title, Note, Version and the Command
 // that makes the report again, which must hold no secret, frame it.
 // Every field may be left out, and its part of the page with it.
 type Page = page.Page

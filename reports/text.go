@@ -5,6 +5,7 @@ import (
 	"io"
 
 	"github.com/spillway-llm/spillway/model"
+	"github.com/spillway-llm/spillway/model/fleet"
 	"github.com/spillway-llm/spillway/model/observe"
 	"github.com/spillway-llm/spillway/model/plan"
 	"github.com/spillway-llm/spillway/model/record"
@@ -63,6 +64,9 @@ func WriteClosedForm(w io.Writer, name string, c *model.ClosedForm) error {
 
 // WritePlan writes the flags, the reasons for them, and then the evidence.
 func WritePlan(w io.Writer, a *plan.Advice) error { return write(w, terminal.Plan(a)) }
+
+// WriteSizing writes the verdict, how to run the best fleet, and then the other options.
+func WriteSizing(w io.Writer, s *fleet.Sizing) error { return write(w, terminal.Sizing(s)) }
 
 // WriteSweep writes one row for each point, and says which is the cheapest that meets the SLO.
 func WriteSweep(w io.Writer, s *plan.Sweep) error { return write(w, terminal.Sweep(s)) }

@@ -156,7 +156,7 @@ func (r *renewal) gap(i int) float64 {
 }
 
 // limit is the most conversations that st starts, or trace entries that it sends.
-func (st *Stream) limit(load float64) int {
+func (st *Stream) limit(c scale) int {
 	a := &st.Arrivals
 	unread := st.recording == nil && st.replays()
 	empty := st.recording != nil && len(st.recording.entries) == 0
@@ -164,22 +164,22 @@ func (st *Stream) limit(load float64) int {
 	case unread || empty:
 		return 0
 	case a.kind() == burst:
-		return int(min(a.inBursts(load), countless))
+		return int(min(a.inBursts(c.traffic()), countless))
 	case a.Count > 0:
-		return a.Count
+		return c.grown(a.Count)
 	case a.timed():
 		return countless
 	case st.recording != nil:
-		return len(st.recording.entries)
+		return c.grown(len(st.recording.entries))
 	}
 	return 0
 }
 
 // conversations is how many st is expected to start. For a closed loop that
 // runs for a time, it is the least: one for each client.
-func (st *Stream) conversations(load float64) float64 {
-	a := &st.Arrivals
-	limit := float64(st.limit(load))
+func (st *Stream) conversations(c scale) float64 {
+	a, load := &st.Arrivals, c.traffic()
+	limit := float64(st.limit(c))
 	onlyTimeEndsIt := a.timed() && a.Count == 0
 	switch kind := a.kind(); {
 	case limit == 0:
@@ -205,7 +205,7 @@ func (a *Arrivals) expected(load float64) (arrivals float64) {
 }
 
 // lastStart returns, in seconds, about when st starts its last conversation.
-func (st *Stream) lastStart(load float64) (last float64, known bool) {
+func (st *Stream) lastStart(c scale) (last float64, known bool) {
 	a := &st.Arrivals
 	last = a.Start.Seconds()
 	switch kind := a.kind(); {
@@ -215,16 +215,16 @@ func (st *Stream) lastStart(load float64) (last float64, known bool) {
 		if !st.hasItsTrace() || len(st.recording.entries) == 0 {
 			return 0, false
 		}
-		return last + st.recording.entry(len(st.recording.entries)-1).At.Seconds()/load, true
+		return last + st.recording.entry(len(st.recording.entries)-1).At.Seconds()/c.load, true
 	case a.timed():
-		for _, r := range a.ramps(load) {
+		for _, r := range a.ramps(1) {
 			last += r.length
 		}
 		return math.Nextafter(last, 0), true // nothing starts at the end itself
-	case kind == closed || st.limit(load) == 0:
+	case kind == closed || st.limit(c) == 0:
 		return 0, false
 	}
-	return last + float64(st.limit(load))/(a.Rate*load), true
+	return last + float64(st.limit(c))/(a.Rate*c.traffic()), true
 }
 
 // Size returns the expected number of requests, retries aside, without drawing
@@ -236,7 +236,7 @@ func (s *Scenario) Size() int {
 func (s *Scenario) size() (requests float64) {
 	for i := range s.Streams {
 		st := &s.Streams[i]
-		requests += st.conversations(s.load()) * float64(max(st.Turns, 1))
+		requests += st.conversations(s.scale()) * float64(max(st.Turns, 1))
 	}
 	return requests
 }

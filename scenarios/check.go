@@ -73,12 +73,12 @@ func (s *Scenario) Check(problem func(path, msg string)) {
 func (s *Scenario) checkExtent(report reporter) {
 	if n := s.size(); n > textfile.MaxRequests {
 		report("streams", fmt.Sprintf("make about %.3g requests, and the limit is %s; "+
-			"lower a rate, a size, a duration or load", n, units.Count(textfile.MaxRequests)))
+			"lower a rate, a size, a duration, load or growth", n, units.Count(textfile.MaxRequests)))
 		return
 	}
 	measured := len(s.Streams) == 0 || s.Warmup == 0
 	for i := range s.Streams {
-		last, known := s.Streams[i].lastStart(s.load())
+		last, known := s.Streams[i].lastStart(s.scale())
 		if last >= horizon.Seconds() {
 			report("streams."+strconv.Itoa(i)+".arrivals", "would last over 100 years; raise the rate or send fewer")
 		}

@@ -72,7 +72,7 @@ type Result struct {
 type Driver struct {
 	client  Client
 	warmup  time.Duration
-	sources []source
+	sources []*source
 	due     agenda.Agenda[*Attempt]
 	started int // conversations of closed loops, which no file check can bound
 }
@@ -80,10 +80,10 @@ type Driver struct {
 // Start returns a Driver at time 0. The shards of a draw keep conversations
 // whole, and together make exactly the whole draw.
 func (s *Scenario) Start(draw Draw) *Driver {
-	d := &Driver{client: s.Client, warmup: s.Warmup, sources: make([]source, len(s.Streams))}
+	d := &Driver{client: s.Client, warmup: s.Warmup, sources: make([]*source, len(s.Streams))}
 	for i := range d.sources {
 		d.sources[i] = newSource(s, i, draw)
-		d.startStream(&d.sources[i])
+		d.startStream(d.sources[i])
 	}
 	return d
 }
@@ -127,7 +127,7 @@ func (d *Driver) Pop() *Attempt {
 // retry, the next turn or a closed loop's next conversation. It returns false
 // if the request will be tried again.
 func (d *Driver) Done(a *Attempt, now time.Duration, r Result) (final bool) {
-	src := &d.sources[a.Stream]
+	src := d.sources[a.Stream]
 	switch {
 	case !r.OK && r.Retryable && a.Try < d.client.Retries:
 		d.retry(a, now+d.wait(a, r))

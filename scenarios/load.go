@@ -102,7 +102,7 @@ func Parse(name string, data []byte, sets ...string) (*Scenario, error) {
 }
 
 func (s *Scenario) fillDefaults() {
-	s.Version, s.Load = 1, s.load()
+	s.Version, s.Load = 1, s.scale().load
 	for i := range s.Streams {
 		s.Streams[i].Name = s.Streams[i].label(i)
 	}
@@ -180,6 +180,9 @@ func (s *Scenario) Fingerprint() string {
 	c := config.Clone(s)
 	c.fillDefaults()
 	c.Name, c.Seed, c.SLO = "", 0, SLO{}
+	if c.Growth == 1 {
+		c.Growth = 0
+	}
 	c.Client.Backoff, c.Client.MaxBackoff = c.Client.backoffs()
 	for i := range c.Streams {
 		st := &c.Streams[i]

@@ -6,6 +6,8 @@ import (
 	"math"
 	"path/filepath"
 	"slices"
+	"sync"
+	"time"
 
 	"github.com/spillway-llm/spillway/internal/config"
 	"github.com/spillway-llm/spillway/scenarios/internal/splitmix"
@@ -23,6 +25,9 @@ type recording struct {
 	covered     []int     // by entry, the tokens of its Prompt
 	prioritized bool      // some entry has a priority
 	digest      uint64    // of the entries, for a fingerprint
+
+	relate   sync.Once // only a fraction of growth needs the families
+	families []int32   // by arrival
 }
 
 // turnRef is an entry's place in its session. A conversation goes by the index of its first entry.
@@ -169,12 +174,12 @@ type Replayed struct {
 
 // Replay returns a scenario that sends the given requests. It keeps the name,
 // seed, client and targets of s, which may be a zero Scenario, and the priority
-// and output limit of a stream of the same name. Load and warm-up are reset,
+// and output limit of a stream of the same name. Load, growth and warm-up are reset,
 // since the entries reflect them already.
 func (s *Scenario) Replay(streams []Replayed) *Scenario {
 	c := config.Clone(s)
 	original := c.Streams
-	c.Version, c.Load, c.Warmup = 1, 1, 0
+	c.Version, c.Load, c.Growth, c.Warmup, c.window = 1, 1, 0, 0, window{}
 	c.Streams = make([]Stream, len(streams))
 	for i, r := range streams {
 		st := &c.Streams[i]
@@ -196,18 +201,29 @@ func (s *Scenario) Replay(streams []Replayed) *Scenario {
 // that runs out starts over with new text. Nobody times out or retries.
 func (s *Scenario) Sustained(perSecond float64, conversations int) *Scenario {
 	c := config.Clone(s)
-	c.Load, c.Warmup, c.Client = 1, 0, Client{}
-	total := 0.0
+	c.Load, c.Warmup, c.Client, c.window = 1, 0, Client{}, window{}
+	total, growth := 0.0, s.scale().growth
 	for i := range s.Streams {
-		total += s.Streams[i].conversations(s.load())
+		total += s.Streams[i].conversations(s.scale())
 	}
 	if total <= 0 {
 		return c
 	}
 	for i := range c.Streams {
-		share := s.Streams[i].conversations(s.load()) / total
-		count := max(1, int(math.Round(share*float64(conversations))))
-		c.Streams[i].Arrivals = Arrivals{Type: poisson, Rate: share * perSecond, Count: count}
+		share := s.Streams[i].conversations(s.scale()) / total
+		count := math.Ceil(max(1, math.Round(share*float64(conversations))) / growth)
+		c.Streams[i].Arrivals = Arrivals{Type: poisson, Rate: share * perSecond / growth, Count: int(count)}
 	}
+	return c
+}
+
+// window bounds the times at which conversations start. The zero value does not.
+type window struct{ from, to time.Duration }
+
+// During returns s with only the conversations that start from one time until another, as a sample to simulate. Its
+// file, its fingerprint and its Size are still those of s.
+func (s *Scenario) During(from, to time.Duration) *Scenario {
+	c := config.Clone(s)
+	c.window = window{from, to}
 	return c
 }

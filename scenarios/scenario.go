@@ -9,12 +9,14 @@ type Scenario struct {
 	Name    string        `key:"name" doc:"Shown in reports. Default: the file's name."`
 	Seed    uint64        `key:"seed" doc:"Fixes arrivals and sizes, but not the text."`
 	Load    float64       `key:"load" above:"0" max:"1000000" doc:"Multiplies rates, burst sizes, concurrency and trace speed. Default: 1."`
+	Growth  float64       `key:"growth" above:"0" max:"100000" doc:"So many times the users, who bring their own conversations and prefixes. Default: 1."`
 	Warmup  time.Duration `key:"warmup" min:"0" doc:"Requests first sent before this time are left out of the statistics."`
 	Client  Client        `key:"client" doc:"When clients give up and try again."`
 	Streams []Stream      `key:"streams" doc:"Kinds of traffic, all sent at once."`
 	SLO     SLO           `key:"slo" doc:"Targets over all streams."`
 
-	dir string // what trace paths are relative to
+	dir    string // what trace paths are relative to
+	window window // set by During
 }
 
 // Client is how every stream's clients react to a slow or refusing server.
@@ -136,14 +138,6 @@ type Entry struct {
 	Warmup       bool
 	// Priority and OutputLimit are as the stream's keys, which they replace unless they are 0.
 	Priority, OutputLimit int
-}
-
-// load is the multiplier on all traffic; a Scenario built in code may leave it 0.
-func (s *Scenario) load() float64 {
-	if s.Load == 0 {
-		return 1
-	}
-	return s.Load
 }
 
 // ClosedLoop reports whether some send time depends on the server's replies.

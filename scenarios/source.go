@@ -18,34 +18,40 @@ const turnsReserved = 8
 // source starts one stream's conversations, in order, for one shard.
 type source struct {
 	*Stream
+	scale
+	window     window
 	index      int
 	draw       Draw
-	load       float64
 	identity   uint64 // of the stream, whatever the seed
 	key        uint64 // of the stream and the seed
 	kind       string
 	width      int // conversations in a burst, or clients in a closed loop
 	next, end  int // numbers of arrivals
 	renewal    renewal
+	chorus     *chorus // of a recording that keeps its times, under growth
 	popularity []float64
 }
 
-func newSource(s *Scenario, index int, draw Draw) source {
-	st := &s.Streams[index]
-	src := source{
+func newSource(s *Scenario, index int, draw Draw) *source {
+	st, scale := &s.Streams[index], s.scale()
+	src := &source{
 		Stream:     st,
+		scale:      scale,
+		window:     s.window,
 		index:      index,
 		draw:       draw,
-		load:       s.load(),
 		identity:   st.identity(index),
 		kind:       st.Arrivals.kind(),
-		width:      st.Arrivals.width(s.load()),
-		end:        st.limit(s.load()),
+		width:      st.Arrivals.width(scale.traffic()),
+		end:        st.limit(scale),
 		popularity: st.Prefix.popularity(),
 	}
 	src.key = splitmix.Combine(draw.Seed, src.identity)
-	if hasRate(src.kind) {
-		src.renewal = st.Arrivals.renewal(src.key, src.load)
+	switch {
+	case hasRate(src.kind):
+		src.renewal = st.Arrivals.renewal(src.key, scale.traffic())
+	case src.kind == asRecorded && scale.growth != 1 && src.end > 0:
+		src.chorus = newChorus(src)
 	}
 	return src
 }
@@ -65,19 +71,17 @@ func (s *source) owns(n int) bool {
 // begin returns the first attempt of this shard's next conversation, or nil
 // after the last. In a closed loop it starts at free, when a client has come free.
 func (s *source) begin(free time.Duration) *Attempt {
-	for s.next < s.end {
-		arrival := s.next
-		s.next++
-		at, ok := s.timeOf(arrival, free)
-		if !ok {
-			s.end = 0
-			break
+	for {
+		arrival, at, ok := s.arrive(max(free, s.window.from))
+		if !ok || s.window.to > 0 && at >= s.window.to {
+			s.end, s.chorus = 0, nil
+			return nil
 		}
 		conversation, turn := arrival, 0
 		if s.recording != nil {
 			conversation, turn = s.recording.identify(arrival)
 		}
-		if !s.owns(conversation) || turn > 0 && s.followsSessions() {
+		if at < s.window.from || !s.owns(conversation) || turn > 0 && s.followsSessions() {
 			continue
 		}
 		a := &Attempt{
@@ -91,7 +95,19 @@ func (s *source) begin(free time.Duration) *Attempt {
 		}
 		return a
 	}
-	return nil
+}
+
+// arrive returns the number and the time of the next arrival, if there is one.
+func (s *source) arrive(free time.Duration) (arrival int, at time.Duration, ok bool) {
+	if s.chorus != nil {
+		return s.chorus.next()
+	}
+	if s.next >= s.end {
+		return 0, 0, false
+	}
+	s.next++
+	at, ok = s.timeOf(s.next-1, free)
+	return s.inTurn(s.next - 1), at, ok
 }
 
 // followsSessions reports whether a recorded turn is sent when the one before it has ended.
@@ -119,11 +135,7 @@ func (s *source) timeOf(arrival int, free time.Duration) (time.Duration, bool) {
 	a := &s.Arrivals
 	switch s.kind {
 	case asRecorded:
-		at := s.recording.entry(arrival).At
-		if s.load != 1 {
-			at = seconds(at.Seconds() / s.load)
-		}
-		return a.Start + at, true
+		return s.recordedTime(arrival), true
 	case burst:
 		return a.Start + time.Duration(arrival/s.width)*a.Every, true
 	case closed:
@@ -131,6 +143,14 @@ func (s *source) timeOf(arrival int, free time.Duration) (time.Duration, bool) {
 	}
 	at, ok := s.renewal.next(arrival)
 	return a.Start + at, ok
+}
+
+func (s *source) recordedTime(arrival int) time.Duration {
+	at := s.recording.entry(arrival).At
+	if s.load != 1 {
+		at = seconds(at.Seconds() / s.load)
+	}
+	return s.Arrivals.Start + at
 }
 
 func (s *source) dice(a *Attempt, p purpose) dice { return diceFor(s.key, a.Conversation, a.Turn, p) }
@@ -142,7 +162,7 @@ func (s *source) open(a *Attempt) {
 	if p := s.Prefix; p.Tokens > 0 {
 		group := p.draw(diceFor(s.key, a.Conversation, 0, forPrefix), s.popularity)
 		id := splitmix.Combine(splitmix.Combine(s.identity, uint64(p.Tokens)), uint64(group))
-		a.extend(id&^private, p.Tokens)
+		a.extend(s.inCommunity(id, a.Conversation)&^private, p.Tokens)
 	}
 	s.ask(a)
 }

@@ -32,6 +32,7 @@ func commands(a *app) []*cobra.Command {
 		newPredictCommand(a),
 		newPlanCommand(a),
 		newSweepCommand(a),
+		newSizeCommand(a),
 		newCacheCommand(a),
 		newGateCommand(a),
 		newServeCommand(a),

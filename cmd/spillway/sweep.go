@@ -14,9 +14,9 @@ import (
 
 type sweepFlags struct {
 	inputFlags
-	vary      []string
-	csv, html string
-	json      bool
+	vary, prices []string
+	csv, html    string
+	json         bool
 }
 
 func newSweepCommand(a *app) *cobra.Command {
@@ -25,7 +25,8 @@ func newSweepCommand(a *app) *cobra.Command {
 		Use:   "sweep SCENARIO --deployment DEPLOYMENT --vary KEY=A,B,C ...",
 		Short: "Predict a grid of what-ifs, and mark the cheapest that meets the SLO",
 		Long: `Predict every combination of the varied keys, which may be any of the scenario
-or the deployment. All points use the same random draws.
+or the deployment. All points use the same random draws, and the cheapest is then
+confirmed on fresh ones.
 
 Values are a list of values and ranges:
   4,8,16          a list
@@ -42,6 +43,7 @@ Values are a list of values and ranges:
 		},
 	}
 	f.declare(cmd, "to start from")
+	addPriceFlag(cmd, &f.prices)
 	flags := cmd.Flags()
 	flags.StringArrayVar(&f.vary, "vary", nil,
 		"a key and the values to try, as `KEY=A,B,C` or KEY=FROM..TO:STEP (repeatable)")
@@ -52,8 +54,12 @@ Values are a list of values and ranges:
 }
 
 func (a *app) sweep(ctx context.Context, scenario string, f sweepFlags) error {
-	axes, err := parseAxes(f.vary)
-	if err != nil {
+	if len(f.vary) == 0 {
+		return badInput(errors.New("say what to vary, such as --vary max_queued_requests=4,8,16"))
+	}
+	axes, axesErr := parseAxes(f.vary)
+	prices, pricesErr := parsePrices(f.prices)
+	if err := errors.Join(axesErr, pricesErr); err != nil {
 		return badInput(err)
 	}
 	s, d, err := f.load(ctx, scenario)
@@ -64,7 +70,7 @@ func (a *app) sweep(ctx context.Context, scenario string, f sweepFlags) error {
 	showPoints := func(done, total int) {
 		progress.Update("sweep: %s of %s points", units.Count(done), units.Count(total))
 	}
-	sweep, err := plan.RunSweep(ctx, s, d, axes, plan.SweepOptions{Progress: showPoints})
+	sweep, err := plan.RunSweep(ctx, s, d, axes, plan.SweepOptions{Progress: showPoints, Prices: prices})
 	progress.Done()
 	if err != nil {
 		return badInput(err)
@@ -83,9 +89,6 @@ func (a *app) sweep(ctx context.Context, scenario string, f sweepFlags) error {
 }
 
 func parseAxes(vary []string) ([]plan.Axis, error) {
-	if len(vary) == 0 {
-		return nil, errors.New("say what to vary, such as --vary max_queued_requests=4,8,16")
-	}
 	axes := make([]plan.Axis, len(vary))
 	for i, text := range vary {
 		var err error

@@ -68,6 +68,23 @@ func (p *Profile) Since(key string) string {
 	return p.FirstRelease(func(release *Profile) bool { return release.Settings[key].Name() == name && name != "" })
 }
 
+// PDRoles are the flags that make this engine a prefill server and a decode server. Both are nil if we know none.
+func (p *Profile) PDRoles() (prefill, decode []string) {
+	role := p.Facts[factRole]
+	if role.Flag == "" {
+		return nil, nil
+	}
+	return []string{role.Flag, "prefill"}, []string{role.Flag, "decode"}
+}
+
+// PDSwitch is the flag that puts this router in PD mode, or nil.
+func (p *Profile) PDSwitch() []string {
+	if flag := p.Facts[factPD].Flag; flag != "" {
+		return []string{flag}
+	}
+	return nil
+}
+
 // Spelling is a setting as it is given to a server. Both lists are empty where leaving the flag out says it.
 type Spelling struct {
 	Args []string

@@ -147,6 +147,10 @@ type Monitoring struct {
 	Flag string `yaml:"flag"`
 	// Exports says that it can write a line of JSON for each request.
 	Exports bool `yaml:"exports"`
+	// Repeats are the labels along which a gauge repeats one scheduler's figure. Splits are those along which it is
+	// split up, beside a total that lacks them.
+	Repeats []string `yaml:"repeats"`
+	Splits  []string `yaml:"splits"`
 	// LoadsPath is a JSON page whose list loads has an entry for each rank. Loads gives their fields by path.
 	LoadsPath string              `yaml:"loads_path"`
 	Loads     map[string]Quantity `yaml:"loads"`

@@ -51,6 +51,18 @@ func Share(f float64) string {
 	return decimals(f*100, 1) + "%"
 }
 
+// Money writes an amount in no currency: to the cent below a thousand, or to three figures below 1.
+func Money(f float64) string {
+	const whole = 999.995
+	switch {
+	case f >= whole:
+		return Count(int64(math.Round(f)))
+	case f >= 1:
+		return strconv.FormatFloat(f, 'f', 2, 64)
+	}
+	return figures(f)
+}
+
 // GB prints a size given in units of 10^9 bytes: 37.5 GB.
 func GB(f float64) string { return figures(f) + " GB" }
 

@@ -29,6 +29,7 @@ func (d *Deployment) Check(problem func(path, msg string)) {
 
 func (d *Deployment) checkShape(problem func(path, msg string)) {
 	prefill, decode := d.prefillSide(), d.decodeSide()
+	prefill.replicas += d.tenantReplicas()
 	if ranks := max(prefill.ranks(), decode.ranks()); ranks > maxRanks {
 		problem("replicas", fmt.Sprintf("replicas x dp is %d, above the limit of %d: "+
 			"model a share of the fleet with a share of the load", ranks, maxRanks))
@@ -88,6 +89,8 @@ func (d *Deployment) checkTenants(problem func(path, msg string)) {
 			problem(path, "names no stream: give stream")
 		case seen[tenant.Stream]:
 			problem(path+".stream", "is listed twice: join the two entries")
+		case tenant.Replicas > 0 && d.Mode == PD:
+			problem(path+".replicas", "a stream has servers of its own only in colocated mode: leave it out")
 		case tenant.QueueTimeout > 0 && tenant.MaxConcurrentRequests == 0:
 			problem(path+".queue_timeout", "nothing waits without a cap: give max_concurrent_requests")
 		}

@@ -30,13 +30,16 @@ type Deployment struct {
 	EngineVersion string `key:"engine_version" doc:"The engine's release, which decides its flags and defaults. Default: the newest known."`
 	Mode          string `key:"mode" enum:"colocated,pd" doc:"pd runs prefill and decode on separate servers."`
 	Model         string `key:"model" doc:"A preset, or the path of a Hugging Face config.json. It gives the KV bytes per token."`
-	GPU           string `key:"gpu" doc:"The kind of GPU, such as h100-sxm. It decides the engine's defaults, such as the chunk, and changes no cost."`
-	TP            int    `key:"tp" aka:"tp_size" min:"0" max:"1024" doc:"Tensor parallel size, as in --tp-size."`
+	GPU           string `key:"gpu" doc:"The kind of GPU, such as h100-sxm. It decides the engine's defaults. Overriding it estimates the costs on another."`
+	TP            int    `key:"tp" aka:"tp_size" min:"0" max:"1024" doc:"Tensor parallel size, as in --tp-size. Overriding it estimates the costs with another."`
 	PP            int    `key:"pp" aka:"pp_size" min:"0" max:"1024" doc:"Pipeline stages. They count toward GPUs and KV size, and are not simulated."`
 	DP            int    `key:"dp" aka:"dp_size" min:"0" max:"1024" doc:"Data parallel ranks in one server. Each has its own queue and cache."`
 	DPAttention   bool   `key:"dp_attention" doc:"The DP ranks share the tp GPUs and run in lock step, as with --attn-dp-size."`
-	Replicas      int    `key:"replicas" min:"0" max:"1024" doc:"Servers behind the router; prefill servers in pd mode."`
+	Replicas      int    `key:"replicas" min:"0" max:"4096" doc:"Servers behind the router; prefill servers in pd mode."`
 	APIServers    int    `key:"api_servers" aka:"api_server_count" min:"0" max:"1024" doc:"vLLM's API processes in one server. Default: one for each DP rank."`
+
+	WeightsGB       float64 `key:"weights_gb" unit:"gb" min:"0" max:"100000" doc:"Size of the model's weights, for an estimate on other hardware. Default: worked out from the model."`
+	PricePerGPUHour float64 `key:"price_per_gpu_hour" min:"0" max:"1000000000" doc:"What one GPU costs for an hour, in your currency."`
 
 	Scaling []Resize      `key:"scaling" doc:"Changes in the number of replicas during a run, in order of time."`
 	Startup time.Duration `key:"startup" min:"0" doc:"Time until a new replica serves."`
@@ -100,7 +103,7 @@ type Decode struct {
 	Per1KTokens    time.Duration `key:"per_1k_tokens" doc:"Added for each 1,000 tokens of running context."`
 	PerRootRequest time.Duration `key:"per_root_request" doc:"Added times the square root of the running requests, as more experts are read."`
 
-	Replicas           int  `key:"replicas" min:"0" max:"1024" doc:"Decode servers. Default: as many as prefill servers."`
+	Replicas           int  `key:"replicas" min:"0" max:"4096" doc:"Decode servers. Default: as many as prefill servers."`
 	TP                 int  `key:"tp" min:"0" max:"1024" doc:"Tensor parallel size of a decode server. Default: tp."`
 	DP                 int  `key:"dp" min:"0" max:"1024" doc:"Its data parallel ranks. Default: dp."`
 	DPAttention        bool `key:"dp_attention" doc:"They share its GPUs and run in lock step. Default: dp_attention."`
@@ -127,8 +130,8 @@ type Speculation struct {
 // new one starts with empty caches.
 type Resize struct {
 	At             time.Duration `key:"at" min:"0" doc:"When, from the start of the run."`
-	Replicas       int           `key:"replicas" min:"1" max:"1024" doc:"Servers from then on; prefill servers in pd mode."`
-	DecodeReplicas int           `key:"decode_replicas" min:"1" max:"1024" doc:"Decode servers from then on."`
+	Replicas       int           `key:"replicas" min:"1" max:"4096" doc:"Servers from then on; prefill servers in pd mode."`
+	DecodeReplicas int           `key:"decode_replicas" min:"1" max:"4096" doc:"Decode servers from then on."`
 	Fail           bool          `key:"fail" doc:"Those that go drop their requests. Otherwise they finish them first."`
 }
 
@@ -138,6 +141,7 @@ type Tenant struct {
 	Priority              int           `key:"priority" min:"-1000000000" max:"1000000000" doc:"Given to its requests, in place of their own. Larger is more important."`
 	MaxConcurrentRequests int           `key:"max_concurrent_requests" min:"0" doc:"Its requests in flight. Further ones wait in the gateway."`
 	QueueTimeout          time.Duration `key:"queue_timeout" min:"0" doc:"One that has waited there this long is rejected."`
+	Replicas              int           `key:"replicas" min:"0" max:"4096" doc:"Servers for this stream alone, behind a router of their own. They come on top of replicas."`
 }
 
 // KV describes the GPU's pool and the size of a token in it.

@@ -12,8 +12,8 @@ import (
 	"github.com/spillway-llm/spillway/internal/config"
 )
 
-// Load reads a deployment file and applies KEY=VALUE overrides. An empty path
-// stands for an empty file.
+// Load reads a deployment file and applies KEY=VALUE overrides, as With does. An empty
+// path stands for an empty file.
 func Load(path string, sets ...string) (*Deployment, error) {
 	d := &Deployment{dir: filepath.Dir(path)}
 	if path == "" {
@@ -31,10 +31,26 @@ func Load(path string, sets ...string) (*Deployment, error) {
 		return nil, fmt.Errorf("%s: the deployment has no keys: give at least prefill.tokens_per_s", path)
 	}
 	d.settleOverlap()
-	return d, nil
+	// A file that is only valid with its overrides describes no server to estimate from.
+	file := &Deployment{dir: d.dir}
+	if _, invalid := config.Decode(path, data, nil, file); invalid == nil {
+		err = d.estimateFrom(file, keysOf(sets))
+	}
+	return d, err
 }
 
-// With returns a copy of d with KEY=VALUE overrides applied.
+// keysOf says of each key that the overrides name whether they give it a value.
+func keysOf(sets []string) map[string]bool {
+	keys := make(map[string]bool, len(sets))
+	for _, set := range sets {
+		key, value, _ := strings.Cut(set, "=")
+		keys[strings.ToLower(strings.TrimSpace(key))] = strings.TrimSpace(value) != "null"
+	}
+	return keys
+}
+
+// With returns a copy of d with KEY=VALUE overrides applied. If they replace the gpu or a tp that d states, the
+// costs and the KV pool that they do not give are estimated, and the error may wrap [ErrDoesNotFit].
 func (d *Deployment) With(sets ...string) (*Deployment, error) {
 	c := d.Clone()
 	if err := config.Apply(c, sets); err != nil {
@@ -42,15 +58,13 @@ func (d *Deployment) With(sets ...string) (*Deployment, error) {
 	}
 	c.given = make(map[string]bool, len(d.given)+len(sets))
 	maps.Copy(c.given, d.given)
-	for _, set := range sets {
-		key, value, _ := strings.Cut(set, "=")
-		c.given[strings.ToLower(strings.TrimSpace(key))] = strings.TrimSpace(value) != "null"
-	}
+	stated := keysOf(sets)
+	maps.Copy(c.given, stated)
 	cleared := c.Overlap != d.Overlap || c.Given("overlap") != d.Given("overlap")
 	if cleared || c.profile() != d.profile() {
 		c.settleOverlap()
 	}
-	return c, nil
+	return c, c.estimateFrom(d, stated)
 }
 
 // Clone returns a copy of d that may be changed.

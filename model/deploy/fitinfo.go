@@ -24,6 +24,10 @@ type FitInfo struct {
 
 	MeanError float64 `key:"mean_error" unit:"share" doc:"The model's own error in mean TTFT, on what was left out."`
 	P99Error  float64 `key:"p99_error" unit:"share" doc:"The same for p99 TTFT."`
+
+	EstimatedFrom        string  `key:"estimated_from" doc:"The hardware that was measured, if the costs are an estimate for another."`
+	PrefillEstimateError float64 `key:"prefill_estimate_error" min:"0" max:"10" doc:"What that adds to the uncertainty of prefill."`
+	DecodeEstimateError  float64 `key:"decode_estimate_error" min:"0" max:"10" doc:"The same for decode."`
 }
 
 // Values of FitInfo.Quality.

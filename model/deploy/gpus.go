@@ -68,5 +68,18 @@ func (d *Deployment) GPUs() int {
 		decode.resize(step.DecodeReplicas)
 		most = max(most, count())
 	}
-	return most
+	return most + d.tenantReplicas()*prefill.serverGPUs()
 }
+
+func (d *Deployment) tenantReplicas() (replicas int) {
+	for _, tenant := range d.Tenants {
+		replicas += tenant.Replicas
+	}
+	return replicas
+}
+
+// MostReplicas is the largest number of them that either side of d may have.
+func (d *Deployment) MostReplicas() int { return maxRanks / max(1, d.DP, d.Decode.DP) }
+
+// CostPerHour is that of the whole fleet, or 0 if it has no price.
+func (d *Deployment) CostPerHour() float64 { return float64(d.GPUs()) * d.PricePerGPUHour }

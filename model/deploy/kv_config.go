@@ -48,6 +48,7 @@ func parseArchitecture(data []byte) (architecture, error) {
 		fp8KV: declaresFP8KV(file) || declaresFP8KV(c),
 	}
 	count := layerCount(c)
+	a.weights = readWeights(file, c, count)
 	switch {
 	case *c.err != nil:
 	case isLongCat(file):

@@ -21,6 +21,7 @@ type architecture struct {
 	bf16KV        bool // its sparse attention cannot run on fp8 KV
 
 	parameters float64 // active ones outside the embeddings, rounded down; known of presets only
+	weights    weights
 }
 
 type layerKind int

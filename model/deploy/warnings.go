@@ -9,10 +9,10 @@ import (
 	"github.com/spillway-llm/spillway/model/record"
 )
 
-// Warnings names the settings of d that the server ignores, and those that a
-// simulation leaves out.
+// Warnings says if the costs of d are an estimate, and names the settings that the server
+// ignores, and those that a simulation leaves out.
 func (d *Deployment) Warnings() []record.Warning {
-	var warnings []record.Warning
+	warnings := d.estimateWarnings()
 	for _, why := range d.ignoredLimits() {
 		warnings = append(warnings, warn.LimitIgnored.Newf("%s", why))
 	}

@@ -14,6 +14,8 @@ type pool struct {
 	e       *Engine
 	picker  *route.Picker
 	members []*replica // oldest first; some may be starting, or shut out by their breakers
+	// draining holds those that were removed, until a census finds them empty.
+	draining []*replica
 
 	// The router's periodic work is done when a request finds it due, so that an idle
 	// server has no timers.
@@ -108,9 +110,11 @@ func (p *pool) resize(replicas int, fail bool) {
 	leaving := slices.Clone(p.members[replicas:])
 	p.members = p.members[:replicas]
 	p.announce()
-	if fail {
-		for _, m := range leaving {
-			m.fail()
-		}
+	if !fail {
+		p.draining = append(p.draining, leaving...)
+		return
+	}
+	for _, m := range leaving {
+		m.fail()
 	}
 }

@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"strings"
 
+	"github.com/spillway-llm/spillway/model/internal/evaluate"
+	"github.com/spillway-llm/spillway/model/internal/flags"
 	"github.com/spillway-llm/spillway/model/internal/sim"
 	"github.com/spillway-llm/spillway/model/record"
 )
@@ -55,27 +57,8 @@ type Advice struct {
 	Warnings []record.Warning `json:"warnings"`
 }
 
-// Flags are command-line arguments, one list entry each.
-type Flags struct {
-	Server []string `json:"server"`
-	Router []string `json:"router"`
-	// Remove names flags in use that must be dropped from the server's command line.
-	Remove []string `json:"remove"`
-	// Nginx holds configuration lines, for servers that have no limit of their own.
-	Nginx []string `json:"nginx"`
-	// RouterName says whose flags Router holds, and RemoveRouter which of those in use it must drop.
-	RouterName   string   `json:"router_name,omitempty"`
-	RemoveRouter []string `json:"remove_router,omitempty"`
-	// Env holds the server's environment variables as NAME=VALUE, and RemoveEnv the names of those to unset.
-	Env       []string `json:"env"`
-	RemoveEnv []string `json:"remove_env,omitempty"`
-	// Decode is for the decode servers in PD mode, where Server and Env are for the prefill servers.
-	Decode []string `json:"decode,omitempty"`
-	// Clients says in words what the senders of single streams must do. Run holds the overrides with which a load
-	// test sends the advised priorities.
-	Clients []string `json:"clients,omitempty"`
-	Run     []string `json:"run,omitempty"`
-}
+// Flags are what to add to, and remove from, the command lines of the servers and the router, one list entry each.
+type Flags = flags.Flags
 
 // Change is one setting that the advice changes.
 type Change struct {
@@ -172,13 +155,7 @@ type Effect struct {
 }
 
 // Miss is an SLO target that does not hold. Times are in seconds and shares 0 to 1.
-type Miss struct {
-	// Stream is empty for the scenario's overall SLO.
-	Stream string  `json:"stream,omitempty"`
-	Key    string  `json:"key"`
-	Target float64 `json:"target"`
-	Value  float64 `json:"value"`
-}
+type Miss = evaluate.Miss
 
 // Remedy is more of something, or less load, with which the whole SLO would hold.
 type Remedy struct {

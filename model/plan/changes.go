@@ -8,8 +8,8 @@ import (
 
 	"github.com/spillway-llm/spillway/internal/units"
 	"github.com/spillway-llm/spillway/model/deploy"
-	"github.com/spillway-llm/spillway/model/plan/internal/choose"
-	"github.com/spillway-llm/spillway/model/plan/internal/lever"
+	"github.com/spillway-llm/spillway/model/internal/choose"
+	"github.com/spillway-llm/spillway/model/internal/lever"
 	"github.com/spillway-llm/spillway/model/record"
 )
 
@@ -156,42 +156,4 @@ func describeRouterLimits(r *deploy.Router) string {
 	add(r.PrefillMaxInflight, "a prefill server")
 	add(r.QueueSize+r.PrefillQueueSize, "queued")
 	return cmp.Or(strings.Join(limits, ", "), unset)
-}
-
-// clientSteps says what the senders of single streams must do, since no flag of a server can tell streams apart.
-func (f *findings) clientSteps() (steps []string) {
-	for i := range f.Scenario.Streams {
-		stream := &f.Scenario.Streams[i]
-		tenant := lever.TenantOf(f.winner.Deployment, stream.Name)
-		if f.changes(lever.Priorities) {
-			priority := cmp.Or(tenant.Priority, stream.Priority)
-			if f.engine().Wire.LowPriorityFirst {
-				priority = -priority
-			}
-			steps = append(steps, fmt.Sprintf(`Send "priority": %d in each request of %s.`, priority, stream.Name))
-		}
-		if f.changes(lever.TenantCaps) && tenant.MaxConcurrentRequests > 0 {
-			steps = append(steps, describeTenantCap(tenant))
-		}
-	}
-	return steps
-}
-
-func describeTenantCap(t deploy.Tenant) string {
-	step := fmt.Sprintf("Cap the requests of %s in flight at %s, and let the others wait in its client or gateway",
-		t.Stream, units.Count(t.MaxConcurrentRequests))
-	if t.QueueTimeout > 0 {
-		step += " for up to " + units.Duration(t.QueueTimeout)
-	}
-	return step + "."
-}
-
-// priorityOverrides name streams by their place, since a name may hold a dot.
-func (f *findings) priorityOverrides() (sets []string) {
-	for i := range f.Scenario.Streams {
-		if priority := lever.TenantOf(f.winner.Deployment, f.Scenario.Streams[i].Name).Priority; priority != 0 {
-			sets = append(sets, fmt.Sprintf("streams.%d.priority=%d", i, priority))
-		}
-	}
-	return sets
 }

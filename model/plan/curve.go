@@ -6,8 +6,8 @@ import (
 
 	"github.com/spillway-llm/spillway/internal/units"
 	"github.com/spillway-llm/spillway/model/deploy"
-	"github.com/spillway-llm/spillway/model/plan/internal/hitrate"
-	"github.com/spillway-llm/spillway/model/plan/internal/hosttier"
+	"github.com/spillway-llm/spillway/model/internal/hitrate"
+	"github.com/spillway-llm/spillway/model/internal/hosttier"
 	"github.com/spillway-llm/spillway/model/record"
 	"github.com/spillway-llm/spillway/scenarios"
 )

@@ -6,12 +6,12 @@ import (
 	"slices"
 
 	"github.com/spillway-llm/spillway/model/deploy"
-	"github.com/spillway-llm/spillway/model/plan/internal/choose"
-	"github.com/spillway-llm/spillway/model/plan/internal/evaluate"
-	"github.com/spillway-llm/spillway/model/plan/internal/hitrate"
-	"github.com/spillway-llm/spillway/model/plan/internal/hosttier"
-	"github.com/spillway-llm/spillway/model/plan/internal/lever"
-	"github.com/spillway-llm/spillway/model/plan/internal/search"
+	"github.com/spillway-llm/spillway/model/internal/choose"
+	"github.com/spillway-llm/spillway/model/internal/evaluate"
+	"github.com/spillway-llm/spillway/model/internal/hitrate"
+	"github.com/spillway-llm/spillway/model/internal/hosttier"
+	"github.com/spillway-llm/spillway/model/internal/lever"
+	"github.com/spillway-llm/spillway/model/internal/search"
 	"github.com/spillway-llm/spillway/scenarios"
 )
 

@@ -8,9 +8,10 @@ import (
 	"github.com/spillway-llm/spillway/internal/units"
 	"github.com/spillway-llm/spillway/internal/warn"
 	"github.com/spillway-llm/spillway/model/deploy"
-	"github.com/spillway-llm/spillway/model/plan/internal/choose"
-	"github.com/spillway-llm/spillway/model/plan/internal/hosttier"
-	"github.com/spillway-llm/spillway/model/plan/internal/lever"
+	"github.com/spillway-llm/spillway/model/internal/choose"
+	"github.com/spillway-llm/spillway/model/internal/evaluate"
+	"github.com/spillway-llm/spillway/model/internal/hosttier"
+	"github.com/spillway-llm/spillway/model/internal/lever"
 	"github.com/spillway-llm/spillway/model/record"
 )
 
@@ -61,7 +62,7 @@ func describeDoubts(doubts []doubt) string {
 
 func (f *findings) doubts(measured *record.Summary) (doubts []doubt) {
 	for _, find := range []func() (doubt, bool){
-		f.doubtFit,
+		f.doubtFit, f.doubtHardware,
 		func() (doubt, bool) { return f.doubtReplay(measured) },
 		f.doubtDecode, f.doubtRoom, f.doubtHostLoad, f.doubtTierSize,
 	} {
@@ -83,6 +84,14 @@ func (f *findings) doubtFit() (doubt, bool) {
 		d.why = "The fit knows the cost of prefill only to within " + units.Share(fit.PrefillError) + "."
 	}
 	return d, d.why != ""
+}
+
+func (f *findings) doubtHardware() (doubt, bool) {
+	from := f.given.Fit.EstimatedFrom
+	return doubt{
+		warn.EstimatedHardware, "The costs are an estimate from those on " + from + ".",
+		"Start one such server, and measure it with " + f.given.MeasuringCommand() + ".",
+	}, from != ""
 }
 
 func (f *findings) doubtReplay(measured *record.Summary) (doubt, bool) {
@@ -190,7 +199,7 @@ func (f *findings) effectOf(assume func(*deploy.Deployment)) string {
 		return "the SLO would be missed"
 	}
 	if bound := advised.Bound(ownDraws); f.keeps() && bound.Ratio > decidingRatio {
-		return fmt.Sprintf("%s would reach %s in overload", nameOf(bound.Target.Statistic), seconds(bound.Seconds()))
+		return fmt.Sprintf("%s would reach %s in overload", evaluate.NameOf(bound.Target.Statistic), seconds(bound.Seconds()))
 	}
 	return ""
 }

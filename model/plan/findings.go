@@ -7,12 +7,12 @@ import (
 	"github.com/spillway-llm/spillway/internal/parallel"
 	"github.com/spillway-llm/spillway/internal/servers"
 	"github.com/spillway-llm/spillway/model/deploy"
+	"github.com/spillway-llm/spillway/model/internal/choose"
+	"github.com/spillway-llm/spillway/model/internal/evaluate"
+	"github.com/spillway-llm/spillway/model/internal/flags"
+	"github.com/spillway-llm/spillway/model/internal/hosttier"
+	"github.com/spillway-llm/spillway/model/internal/lever"
 	"github.com/spillway-llm/spillway/model/internal/sim"
-	"github.com/spillway-llm/spillway/model/plan/internal/choose"
-	"github.com/spillway-llm/spillway/model/plan/internal/evaluate"
-	"github.com/spillway-llm/spillway/model/plan/internal/flags"
-	"github.com/spillway-llm/spillway/model/plan/internal/hosttier"
-	"github.com/spillway-llm/spillway/model/plan/internal/lever"
 	"github.com/spillway-llm/spillway/model/record"
 )
 
@@ -42,7 +42,8 @@ type findings struct {
 func (p *planner) examine(winner *choose.Candidate) *findings {
 	f := &findings{planner: p, winner: winner}
 	f.lines = flags.Write(flags.Change{
-		Given: p.tier.Simulable(), Advised: winner.Deployment, Tier: p.tier, TierSteps: p.cache.Steps,
+		Scenario: p.Scenario, Given: p.tier.Simulable(), Advised: winner.Deployment,
+		Tier: p.tier, TierSteps: p.cache.Steps,
 	})
 	f.current = p.Simulate(p.Scenario, p.tier.Simulable(), evaluate.Own)
 	f.limit = p.Counting(winner.Deployment, &p.Overload.Reference)
@@ -86,12 +87,12 @@ func (f *findings) predictIntervals() {
 // advice holds the figures. The headroom, the remedies and the words come later.
 func (f *findings) advice() *Advice {
 	predicted := f.winner.Own()
-	a := &Advice{
+	return &Advice{
 		Feasible:        predicted.Verdict.Passed(),
-		Missed:          []Miss{},
+		Missed:          evaluate.Misses(predicted.Verdict),
 		Remedies:        []Remedy{},
 		Set:             deploy.Diff(f.given, f.winner.Deployment),
-		Flags:           f.flags(),
+		Flags:           f.lines.Flags,
 		Queue:           f.queue(),
 		HiCache:         f.hiCache(),
 		Predicted:       predicted.Summary,
@@ -102,10 +103,6 @@ func (f *findings) advice() *Advice {
 		TradeOff:        f.tradeOff(),
 		Curve:           curvePoints(f.curve, f.tier, nil),
 	}
-	for _, miss := range missesOf(predicted.Verdict) {
-		a.Missed = append(a.Missed, Miss{Stream: miss.Stream, Key: miss.Key, Target: miss.Limit, Value: miss.Value})
-	}
-	return a
 }
 
 // explain adds the words.
@@ -118,16 +115,6 @@ func (f *findings) explain(a *Advice, doubts []doubt) {
 	})
 	a.Verdict = sentences(describeDoubts(doubts), f.verdict(a))
 	a.Review, a.Warnings = f.review(a), f.warnings(a, doubts)
-}
-
-func (f *findings) flags() Flags {
-	l := f.lines
-	return Flags{
-		Server: l.Server.Add, Remove: l.Server.Remove, Env: l.Server.Env, RemoveEnv: l.Server.Unset,
-		Decode: l.Decode.Add, Nginx: l.Proxy,
-		Router: l.Router.Add, RemoveRouter: l.Router.Remove, RouterName: l.RouterName,
-		Clients: f.clientSteps(), Run: f.priorityOverrides(),
-	}
 }
 
 // tradeOff runs the winner with other values of its limit: from a quarter to four times, the present one, and 0 last.

@@ -13,7 +13,10 @@ import (
 	"github.com/spillway-llm/spillway/internal/config"
 	"github.com/spillway-llm/spillway/internal/units"
 	"github.com/spillway-llm/spillway/model/deploy"
+	"github.com/spillway-llm/spillway/model/internal/sim"
+	"github.com/spillway-llm/spillway/model/internal/variant"
 	"github.com/spillway-llm/spillway/model/plan/internal/values"
+	"github.com/spillway-llm/spillway/model/record"
 	"github.com/spillway-llm/spillway/scenarios"
 )
 
@@ -52,9 +55,11 @@ type cell struct {
 
 	scenario   *scenarios.Scenario
 	deployment *deploy.Deployment
+	assumed    []record.Warning
+	result     *sim.Result
 
 	overflows bool   // its host tier does not fit in memory
-	reshaped  bool   // its GPUs are not those that the costs are for
+	unscaled  string // why its costs may not be for its GPUs
 	refusal   string // why the server does not take the size of that tier
 	need      string // why its run, which misses nothing, does not pass
 }
@@ -64,9 +69,9 @@ func (c *cell) label() string {
 }
 
 // grid makes each point's scenario and deployment, with the last axis varying fastest.
-func grid(ctx context.Context, s *scenarios.Scenario, d *deploy.Deployment, axes []Axis) ([]*cell, error) {
-	count, err := countPoints(s, d, axes)
-	if err != nil {
+func grid(ctx context.Context, s *scenarios.Scenario, maker variant.Maker, axes []Axis) ([]*cell, error) {
+	count, err := countPoints(s, maker.Given, axes)
+	if err = cmp.Or(err, maker.Check()); err != nil {
 		return nil, err
 	}
 	cells := layOut(s, axes, count)
@@ -77,18 +82,18 @@ func grid(ctx context.Context, s *scenarios.Scenario, d *deploy.Deployment, axes
 		if ctx.Err() != nil {
 			return nil, context.Cause(ctx)
 		}
-		if c.deployment, err = d.With(c.deploymentSets...); err != nil {
+		v, err := maker.Make(c.deploymentSets...)
+		if errors.Is(err, deploy.ErrDoesNotFit) {
+			c.RuledOut = err.Error()
+		} else if err != nil {
 			return nil, err
 		}
-		c.reshaped = shapeOf(c.deployment) != shapeOf(d)
+		c.deployment, c.assumed = v.Deployment, v.Assumed
+		if c.unscaled = maker.Unscaled(v.Deployment); v.MayNotFit(maker.Given) {
+			c.unscaled = variant.UnknownWeights
+		}
 	}
 	return cells, nil
-}
-
-// shapeOf lists the keys that change a real server's speed and KV pool, and no cost of a deployment.
-func shapeOf(d *deploy.Deployment) [3]int {
-	tp := max(1, d.TP)
-	return [...]int{tp, max(1, d.PP), cmp.Or(d.Decode.TP, tp)}
 }
 
 // countPoints also checks the axes.

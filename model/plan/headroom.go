@@ -5,9 +5,9 @@ import (
 
 	"github.com/spillway-llm/spillway/internal/parallel"
 	"github.com/spillway-llm/spillway/model/deploy"
-	"github.com/spillway-llm/spillway/model/plan/internal/choose"
-	"github.com/spillway-llm/spillway/model/plan/internal/evaluate"
-	"github.com/spillway-llm/spillway/model/plan/internal/search"
+	"github.com/spillway-llm/spillway/model/internal/choose"
+	"github.com/spillway-llm/spillway/model/internal/evaluate"
+	"github.com/spillway-llm/spillway/model/internal/search"
 	"github.com/spillway-llm/spillway/model/slo"
 	"github.com/spillway-llm/spillway/scenarios"
 )
@@ -106,7 +106,7 @@ func (p *planner) maxBurst(s *scenarios.Scenario, c *choose.Candidate, capacity 
 	size = sizes.Largest(func(n int) bool {
 		score := p.Judge(evaluate.Burst(s, n), c.Deployment, evaluate.Own)
 		// A burst is forgiven its cold cache.
-		score.Verdict = slices.DeleteFunc(score.Verdict, func(f slo.Finding) bool { return f.Key == minHitRate })
+		score.Verdict = slices.DeleteFunc(score.Verdict, func(f slo.Finding) bool { return f.Key == "min_hit_rate" })
 		return missesNothing(score)
 	})
 	return size, size == maxBurst

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/spillway-llm/spillway/model/internal/hosttier"
 	"github.com/spillway-llm/spillway/model/internal/sim"
-	"github.com/spillway-llm/spillway/model/plan/internal/hosttier"
 	"github.com/spillway-llm/spillway/scenarios"
 )
 

@@ -10,15 +10,14 @@ import (
 	"github.com/spillway-llm/spillway/internal/parallel"
 	"github.com/spillway-llm/spillway/internal/units"
 	"github.com/spillway-llm/spillway/model/deploy"
-	"github.com/spillway-llm/spillway/model/plan/internal/evaluate"
-	"github.com/spillway-llm/spillway/model/plan/internal/lever"
-	"github.com/spillway-llm/spillway/model/plan/internal/search"
+	"github.com/spillway-llm/spillway/model/internal/evaluate"
+	"github.com/spillway-llm/spillway/model/internal/lever"
+	"github.com/spillway-llm/spillway/model/internal/search"
 )
 
 const (
-	// A deployment takes no more replicas, or ranks over all of them.
+	// maxReplicas bounds a remedy. A larger fleet is a question for size.
 	maxReplicas = 1024
-	maxRanks    = 4096
 
 	// The factors by which a speed or a pool may grow.
 	leastGrowth = 1.01
@@ -124,8 +123,7 @@ func (f *findings) overrides(d *deploy.Deployment, more ...string) Overrides {
 func (f *findings) moreReplicas(short string) (Remedy, bool) {
 	now, decodeNow := max(1, f.given.Replicas), decodeReplicas(f.given)
 	// Both sides grow in proportion, and neither may pass a deployment's limits.
-	widest := max(1, f.given.DP, f.given.Decode.DP)
-	most := min(maxReplicas, maxRanks/widest) * now / max(now, decodeNow)
+	most := min(maxReplicas, f.given.MostReplicas()) * now / max(now, decodeNow)
 	guess := int(float64(now) * f.shortfall())
 	n, d := f.least(search.Span{Low: now + 1, High: most, Guess: guess, Step: guess / 8},
 		func(n int) *deploy.Deployment { return evaluate.Resized(f.winner.Deployment, n) })

@@ -7,9 +7,10 @@ import (
 	"github.com/spillway-llm/spillway/internal/servers"
 	"github.com/spillway-llm/spillway/internal/units"
 	"github.com/spillway-llm/spillway/internal/warn"
-	"github.com/spillway-llm/spillway/model/plan/internal/choose"
-	"github.com/spillway-llm/spillway/model/plan/internal/hosttier"
-	"github.com/spillway-llm/spillway/model/plan/internal/lever"
+	"github.com/spillway-llm/spillway/model/internal/choose"
+	"github.com/spillway-llm/spillway/model/internal/evaluate"
+	"github.com/spillway-llm/spillway/model/internal/hosttier"
+	"github.com/spillway-llm/spillway/model/internal/lever"
 )
 
 const (
@@ -83,7 +84,7 @@ func (f *findings) reviewLimits(r *review, a *Advice) {
 	case a.Current.RejectedRate > a.Predicted.RejectedRate+choose.GoodputNoise:
 		r.add(warn.LimitTooLow, "The present limits turn away requests that could be served in time: "+
 			"%s of %s are rejected, against %s with this plan.",
-			units.Share(a.Current.RejectedRate), counted(&a.Current), units.Share(a.Predicted.RejectedRate))
+			units.Share(a.Current.RejectedRate), evaluate.Counted(&a.Current), units.Share(a.Predicted.RejectedRate))
 	}
 }
 
@@ -93,7 +94,7 @@ func (f *findings) presentHarm() string {
 	switch {
 	case now.Outcomes.Abandoned > 0:
 		return fmt.Sprintf(" On this scenario they give up on %s of %s, which wastes %s tokens of prefill.",
-			units.Share(now.AbandonedRate), counted(now), units.Count(f.current.WastedTokens))
+			units.Share(now.AbandonedRate), evaluate.Counted(now), units.Count(f.current.WastedTokens))
 	case !f.Targets.Waits().Worst(f.Scenario, now).Kept():
 		return " On this scenario p99 TTFT is " + seconds(now.TTFT.P99) + "."
 	default:
@@ -132,7 +133,7 @@ func (f *findings) reviewRouterCap(r *review) {
 	shed := now.RejectedByCode[lever.Router(f.given).Refusal(servers.RouterFull).Status]
 	if shed > 0 && !f.limit.InFront() {
 		r.add(warn.RouterCapBinds, "The router's cap of %s rejects %s %s before they reach the engine's queue.",
-			places, units.Count(shed), counted(now))
+			places, units.Count(shed), evaluate.Counted(now))
 	}
 }
 

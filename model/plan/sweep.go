@@ -1,18 +1,17 @@
 package plan
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"math"
 	"slices"
 	"sync/atomic"
 
 	"github.com/spillway-llm/spillway/internal/units"
 	"github.com/spillway-llm/spillway/internal/warn"
 	"github.com/spillway-llm/spillway/model/deploy"
-	"github.com/spillway-llm/spillway/model/plan/internal/evaluate"
-	"github.com/spillway-llm/spillway/model/plan/internal/hosttier"
+	"github.com/spillway-llm/spillway/model/internal/evaluate"
+	"github.com/spillway-llm/spillway/model/internal/hosttier"
+	"github.com/spillway-llm/spillway/model/internal/variant"
 	"github.com/spillway-llm/spillway/model/record"
 	"github.com/spillway-llm/spillway/model/slo"
 	"github.com/spillway-llm/spillway/scenarios"
@@ -25,9 +24,16 @@ type Sweep struct {
 	// HasSLO is false when the scenario sets no target, so that no point is marked.
 	HasSLO bool `json:"has_slo"`
 	// CostRule says in words how the cheapest point was chosen.
-	CostRule string           `json:"cost_rule"`
+	CostRule string `json:"cost_rule"`
+	// Confirmed counts the fresh draws that it met. It is nil if none of the points held on those.
+	Confirmed *Confirmation `json:"confirmed,omitempty"`
+	// Lucky counts the points that are cheaper and meet the SLO, but not on fresh draws.
+	Lucky    int              `json:"lucky"`
 	Warnings []record.Warning `json:"warnings"`
 }
+
+// Confirmation counts the fresh draws that a fleet met, on a server as slow as its fit allows.
+type Confirmation = evaluate.Confirmation
 
 // Axis is one varied key, with its values as they are given to --set.
 type Axis struct {
@@ -42,20 +48,30 @@ type Point struct {
 	// Index is the point's position on each axis.
 	Index []int `json:"-"`
 	record.Summary
-	// MeetsSLO says that a gate would pass this run, that its host cache fits in memory, and that it has the tp and
-	// pp that the deployment's costs are for.
+	// MeetsSLO says that a gate would pass this run, that the model and its host cache fit in memory, and that its
+	// costs are for its hardware.
 	MeetsSLO bool `json:"meets_slo"`
 	// Cheapest marks at most one point, among those that meet the SLO.
 	Cheapest bool `json:"cheapest"`
 	// GPUs and HostGB are what the point costs, over all replicas.
 	GPUs   int     `json:"gpus"`
 	HostGB float64 `json:"host_gb"`
+	// CostPerHour is nil without a price.
+	CostPerHour *float64 `json:"cost_per_hour"`
+	// Missed names the SLO keys that it does not meet.
+	Missed []Miss `json:"missed"`
+	// RuledOut says why its GPUs cannot hold the model. Such a point is not simulated.
+	RuledOut string `json:"ruled_out,omitempty"`
+	// EstimatedHardware says that its costs were not measured on its GPU and TP.
+	EstimatedHardware bool `json:"estimated_hardware,omitempty"`
 }
 
 // SweepOptions adjust [RunSweep]. The zero value is ready to use.
 type SweepOptions struct {
 	// Progress, if set, is called as each point ends, from several goroutines.
 	Progress func(done, total int)
+	// Prices are for a GPU-hour, by the name of the GPU. Others have the deployment's price.
+	Prices map[string]float64
 }
 
 // RunSweep predicts every combination of the axes' values, on all cores. Each point has the same seed, so points
@@ -63,17 +79,19 @@ type SweepOptions struct {
 func RunSweep(
 	ctx context.Context, s *scenarios.Scenario, d *deploy.Deployment, axes []Axis, opt SweepOptions,
 ) (*Sweep, error) {
-	cells, err := grid(ctx, s, d, axes)
+	maker := variant.Maker{Given: d, Prices: opt.Prices, KeepsFreeTransfer: true}
+	cells, err := grid(ctx, s, maker, axes)
 	if err != nil {
 		return nil, err
 	}
 	if err := runCells(ctx, cells, opt); err != nil {
 		return nil, err
 	}
-	if passing := where(cells, func(c *cell) bool { return c.MeetsSLO }); len(passing) > 0 {
-		slices.MinFunc(passing, compareCost).Cheapest = true
+	sweep := &Sweep{Axes: axes, Points: make([]Point, len(cells))}
+	sweep.Warnings = append(sweepWarnings(cells), maker.Unpriced(deploymentsOf(cells))...)
+	if err := sweep.markCheapest(ctx, cells); err != nil {
+		return nil, err
 	}
-	sweep := &Sweep{Axes: axes, Points: make([]Point, len(cells)), CostRule: costRule, Warnings: sweepWarnings(cells)}
 	for i, c := range cells {
 		sweep.Points[i] = c.Point
 		sweep.HasSLO = sweep.HasSLO || slo.Any(c.scenario)
@@ -103,12 +121,17 @@ func runCells(ctx context.Context, cells []*cell, opt SweepOptions) error {
 }
 
 func (c *cell) run(ctx context.Context) error {
+	d := c.deployment
+	c.GPUs, c.CostPerHour, c.EstimatedHardware = d.GPUs(), variant.Money(d, d.CostPerHour()), d.Fit.EstimatedFrom != ""
+	if c.Missed = []Miss{}; c.RuledOut != "" {
+		return nil
+	}
 	evaluator := evaluate.New(ctx)
 	score := evaluator.Judge(c.scenario, c.deployment, evaluate.Own)
 	if err := evaluator.Err(); err != nil {
 		return err
 	}
-	c.Summary, c.GPUs = score.Summary, c.deployment.GPUs()
+	c.Summary, c.result = score.Summary, score.Result
 	// A model that cannot be read leaves the tier with no size in GB, and only its tokens are compared.
 	if tier, err := hosttier.New(c.deployment); err == nil {
 		c.HostGB = round(tier.PresentGB()*float64(max(1, c.deployment.Replicas)), gbPlaces)
@@ -117,36 +140,16 @@ func (c *cell) run(ctx context.Context) error {
 	if !slo.Any(c.scenario) {
 		return nil
 	}
-	c.MeetsSLO = score.Verdict.Passed() && !c.overflows && !c.reshaped
+	c.MeetsSLO = score.Verdict.Passed() && !c.overflows && c.unscaled == ""
+	c.Missed = evaluate.Misses(score.Verdict)
 	if unmeasured, lacking := evaluate.Unmeasured(score.Verdict); lacking && !score.Verdict.Missed() {
-		c.need = need(unmeasured)
+		c.need = evaluate.Need(unmeasured)
 	}
 	return nil
 }
 
 func where(cells []*cell, is func(*cell) bool) []*cell {
 	return slices.DeleteFunc(slices.Clone(cells), func(c *cell) bool { return !is(c) })
-}
-
-// costRule is compareCost in words.
-const costRule = "fewest GPUs, then least host cache, slowest prefill, smallest KV pool, highest load, " +
-	"fewest rejections and lowest TTFT"
-
-func compareCost(a, b *cell) int {
-	// A rate or a pool that is left out has no end, and so costs most.
-	orEndless := func(v float64) float64 { return cmp.Or(v, math.Inf(1)) }
-	x, y := a.deployment, b.deployment
-	return cmp.Or(
-		cmp.Compare(a.GPUs, b.GPUs),
-		cmp.Compare(a.HostGB, b.HostGB),
-		cmp.Compare(x.HiCache.Tokens, y.HiCache.Tokens),
-		cmp.Compare(x.HiCache.Ratio, y.HiCache.Ratio),
-		cmp.Compare(orEndless(x.Prefill.TokensPerS), orEndless(y.Prefill.TokensPerS)),
-		cmp.Compare(orEndless(float64(x.KV.DeviceTokens)), orEndless(float64(y.KV.DeviceTokens))),
-		cmp.Compare(evaluate.Load(b.scenario), evaluate.Load(a.scenario)),
-		cmp.Compare(a.RejectedRate, b.RejectedRate),
-		cmp.Compare(a.TTFT.P99, b.TTFT.P99),
-	)
 }
 
 func sweepWarnings(cells []*cell) []record.Warning {
@@ -161,10 +164,12 @@ func sweepWarnings(cells []*cell) []record.Warning {
 	if slices.ContainsFunc(cells, func(c *cell) bool { return c.deployment.Fit.Quality == deploy.PoorFit }) {
 		w.add(warn.PoorFit, "the deployment comes from a poor fit, so these figures may be far off")
 	}
-	if some := where(cells, func(c *cell) bool { return c.reshaped }); len(some) > 0 {
-		w.add(warn.CostsNotScaled, "tp and pp change no cost here, and the weights may not fit on fewer GPUs. "+
-			"So %s the figures are those of another server, and they are not marked as meeting the SLO: "+
-			"fit a deployment for each shape", at(some))
+	if some := where(cells, func(c *cell) bool { return c.unscaled != "" }); len(some) > 0 {
+		w.add(warn.CostsNotScaled, "%s the figures may be those of another server, so they are not marked as "+
+			"meeting the SLO. At %s, %s", at(some), some[0].label(), some[0].unscaled)
+	}
+	if some := where(cells, func(c *cell) bool { return c.RuledOut != "" }); len(some) > 0 {
+		w.add(warn.ModelDoesNotFit, "%s nothing was simulated, as %s", at(some), some[0].RuledOut)
 	}
 	if some := where(cells, func(c *cell) bool { return c.overflows }); len(some) > 0 {
 		w.add(warn.HiCacheDoesNotFit, "%s the host cache of all ranks does not fit the host's memory, "+
@@ -188,7 +193,7 @@ func deploymentWarnings(cells []*cell) warnings {
 	w := warnings{}
 	given := map[string]int{}
 	for _, c := range cells {
-		for _, warning := range c.deployment.Warnings() {
+		for _, warning := range append(c.deployment.Warnings(), c.assumed...) {
 			if given[warning.Code] < mostOfAKind && !slices.Contains(w, warning) {
 				given[warning.Code]++
 				w = append(w, warning)

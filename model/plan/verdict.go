@@ -6,26 +6,13 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/spillway-llm/spillway/internal/units"
-	"github.com/spillway-llm/spillway/model/plan/internal/evaluate"
-	"github.com/spillway-llm/spillway/model/plan/internal/lever"
+	"github.com/spillway-llm/spillway/model/internal/evaluate"
+	"github.com/spillway-llm/spillway/model/internal/lever"
 	"github.com/spillway-llm/spillway/model/record"
 	"github.com/spillway-llm/spillway/model/slo"
 )
-
-// The keys of an SLO that have words or rules of their own here.
-const (
-	maxRejected  = "max_rejected"
-	maxAbandoned = "max_abandoned"
-	maxFailed    = "max_failed"
-	minHitRate   = "min_hit_rate"
-)
-
-func missesOf(v slo.Verdict) []slo.Finding {
-	return slices.DeleteFunc(slices.Clone(v), func(f slo.Finding) bool { return !f.Missed })
-}
 
 // verdict is the answer in a few sentences: whether the SLO holds, what the advice gains, and what overload does.
 func (f *findings) verdict(a *Advice) string {
@@ -45,10 +32,10 @@ func (f *findings) standing() string {
 	unmeasured, lacking := evaluate.Unmeasured(v)
 	switch {
 	case v.Missed():
-		return f.whyMissed(missesOf(v))
+		return f.whyMissed(evaluate.Missed(v))
 	case lacking:
 		return "No target is missed, but the scenario cannot show that the SLO holds. " +
-			capital(need(unmeasured)) + "."
+			capital(evaluate.Need(unmeasured)) + "."
 	case !slo.Any(f.Scenario) && f.searches():
 		return "The scenario sets no TTFT target, so the advice only keeps waits under the clients' time-out."
 	case !slo.Any(f.Scenario):
@@ -89,7 +76,7 @@ func (f *findings) inOverload() string {
 		return "In overload, clients give up on some of the requests that are let in, or those fail."
 	default:
 		return fmt.Sprintf("In overload or on a slow run, %s%s can reach %s, against a target of %s.",
-			nameOf(bound.Target.Statistic), inStream(bound.Target.Stream),
+			evaluate.NameOf(bound.Target.Statistic), evaluate.InStream(bound.Target.Stream),
 			seconds(bound.Seconds()), seconds(bound.Target.Seconds))
 	}
 }
@@ -98,7 +85,7 @@ func (f *findings) inOverload() string {
 func result(s *record.Summary) string {
 	shed := "nothing is rejected"
 	if s.Outcomes.Rejected > 0 {
-		shed = units.Share(s.RejectedRate) + " of " + counted(s) + " are rejected"
+		shed = units.Share(s.RejectedRate) + " of " + evaluate.Counted(s) + " are rejected"
 	}
 	text := "p99 TTFT is " + seconds(s.TTFT.P99) + " and " + shed
 	if s.Outcomes.Failed > 0 {
@@ -107,70 +94,15 @@ func result(s *record.Summary) string {
 	return text
 }
 
-// counted names what the rates of a summary are shares of. They are requests only if none was tried twice.
-func counted(s *record.Summary) string {
-	if s.Requests == s.Final.Requests {
-		return "requests"
-	}
-	return "attempts"
-}
-
 func (f *findings) whyMissed(misses []slo.Finding) string {
 	clauses := make([]string, len(misses))
 	for i, miss := range misses {
-		clauses[i] = describeMiss(miss, counted(&f.winner.Own().Summary))
+		clauses[i] = evaluate.DescribeMiss(miss, &f.winner.Own().Summary)
 	}
 	return "No settings meet the whole SLO. With the best, " + strings.Join(clauses, ", and ") + "."
 }
 
-// nameOf is a target's label, with a high quantile of TTFT first, as it is spoken.
-func nameOf(t *slo.Target) string {
-	const median = 50
-	if evaluate.IsTTFT(t) && t.Percent > median {
-		return fmt.Sprintf("p%d TTFT", t.Percent)
-	}
-	return t.Label
-}
-
-func describeMiss(m slo.Finding, counted string) string {
-	value, bound, where := units.Share(m.Value), units.Share(m.Limit), inStream(m.Stream)
-	if m.Unit == slo.Seconds {
-		value, bound = seconds(m.Value), seconds(m.Limit)
-	}
-	allowed := " (allowed: " + bound + ")"
-	if m.Implied {
-		allowed = " (the SLO allows none unless it sets " + m.Key + ")"
-	}
-	switch m.Key {
-	case slo.Served:
-		return "nothing is served"
-	case maxRejected:
-		return fmt.Sprintf("%s of %s%s are rejected%s", value, counted, where, allowed)
-	case maxAbandoned:
-		return fmt.Sprintf("clients give up on %s of %s%s%s", value, counted, where, allowed)
-	case maxFailed:
-		return fmt.Sprintf("%s of %s%s fail%s", value, counted, where, allowed)
-	default:
-		return fmt.Sprintf("%s%s is %s (target: %s)", nameOf(m.Target), where, value, bound)
-	}
-}
-
-// need says what kept a target from being measured.
-func need(f slo.Finding) string {
-	if f.Stream == "" {
-		return f.Need()
-	}
-	return "in stream " + f.Stream + ", " + f.Need()
-}
-
-func inStream(name string) string {
-	if name == "" {
-		return ""
-	}
-	return " in stream " + name
-}
-
-func seconds(s float64) string { return units.Duration(time.Duration(s * float64(time.Second))) }
+func seconds(s float64) string { return evaluate.InSeconds(s) }
 
 // about writes a count to two significant figures.
 func about(n float64) string {

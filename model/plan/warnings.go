@@ -9,10 +9,10 @@ import (
 	"github.com/spillway-llm/spillway/internal/servers"
 	"github.com/spillway-llm/spillway/internal/units"
 	"github.com/spillway-llm/spillway/internal/warn"
-	"github.com/spillway-llm/spillway/model/plan/internal/evaluate"
-	"github.com/spillway-llm/spillway/model/plan/internal/flags"
-	"github.com/spillway-llm/spillway/model/plan/internal/hosttier"
-	"github.com/spillway-llm/spillway/model/plan/internal/lever"
+	"github.com/spillway-llm/spillway/model/internal/evaluate"
+	"github.com/spillway-llm/spillway/model/internal/flags"
+	"github.com/spillway-llm/spillway/model/internal/hosttier"
+	"github.com/spillway-llm/spillway/model/internal/lever"
 	"github.com/spillway-llm/spillway/model/record"
 	"github.com/spillway-llm/spillway/model/slo"
 )
@@ -22,9 +22,6 @@ const (
 	// full queue by a fifth. Both are standard deviations over the mean.
 	wideRequestSpread = 0.9
 	wideQueueSpread   = 0.2
-
-	// ownProcessesGB is a rough allowance for the RAM of a server's tokenizer and schedulers.
-	ownProcessesGB = 10
 )
 
 type warnings []record.Warning
@@ -46,9 +43,9 @@ func (f *findings) warnings(a *Advice, doubts []doubt) []record.Warning {
 	w := warnings{}
 	w.pass(f.given.Warnings())
 	w.pass(f.caveats)
-	// A plan gives no interval that rests on too few draws, and has its own words for a poor fit.
+	// A plan gives no interval that rests on too few draws, and has its own words for a poor fit or an estimate.
 	w = slices.DeleteFunc(w, func(w record.Warning) bool {
-		return w.Code == string(warn.FewReplications) || w.Code == string(warn.PoorFit)
+		return slices.Contains([]warn.Code{warn.FewReplications, warn.PoorFit, warn.EstimatedHardware}, warn.Code(w.Code))
 	})
 	for _, d := range doubts {
 		w.add(d.code, "%s %s", d.why, d.settle)
@@ -66,7 +63,7 @@ func (f *findings) warnings(a *Advice, doubts []doubt) []record.Warning {
 			"real hit rates will be lower, and the limit may be too high")
 	}
 	if f.cache.Steps > 0 {
-		f.warnOfCache(&w, a.HiCache)
+		w.pass(f.tier.Warnings(f.cache.Steps))
 	}
 	return w
 }
@@ -83,14 +80,14 @@ func (f *findings) warnOfVerdict(w *warnings, a *Advice) {
 	// Samples that were lost to a miss come back with its remedy.
 	lostToMiss := verdict.Missed() && f.Measurable
 	if unmeasured, lacking := evaluate.Unmeasured(verdict); lacking && !lostToMiss {
-		w.add(warn.TargetUnmeasured, "a gate cannot pass this run, as %s", need(unmeasured))
+		w.add(warn.TargetUnmeasured, "a gate cannot pass this run, as %s", evaluate.Need(unmeasured))
 	}
 	if !a.Feasible || a.Interval == nil {
 		return
 	}
 	most := a.Interval.RejectedRate[1]
 	for _, finding := range verdict {
-		boundsAll := finding.Key == maxRejected && finding.Samples == a.Predicted.Requests
+		boundsAll := finding.Key == evaluate.MaxRejected && finding.Samples == a.Predicted.Requests
 		if boundsAll && !finding.Meets(most, finding.Limit) {
 			w.add(warn.Marginal,
 				"the SLO holds narrowly: other draws of this scenario reject up to %s, and %s is allowed",
@@ -101,8 +98,8 @@ func (f *findings) warnOfVerdict(w *warnings, a *Advice) {
 }
 
 func missesOnlyUnstatedRejections(v slo.Verdict) bool {
-	isOther := func(miss slo.Finding) bool { return miss.Key != maxRejected || !miss.Implied }
-	return v.Missed() && !slices.ContainsFunc(missesOf(v), isOther)
+	isOther := func(miss slo.Finding) bool { return miss.Key != evaluate.MaxRejected || !miss.Implied }
+	return v.Missed() && !slices.ContainsFunc(evaluate.Missed(v), isOther)
 }
 
 func (f *findings) warnOfLimit(w *warnings, q Queue) {
@@ -203,39 +200,4 @@ func (f *findings) warnOfRetries(w *warnings) {
 		w.add(warn.RouterRetries, "the limit needs the router's flags too, as %s otherwise tries %s %d times, and %s",
 			router.Title, rejected, attempts, shutOut)
 	}
-}
-
-func (f *findings) warnOfCache(w *warnings, h HiCache) {
-	host := f.given.Host
-	if f.given.HiCache.LoadTokensPerS == 0 {
-		w.add(warn.LoadRateUnknown, "hicache.load_tokens_per_s is not set, so hits from the host cost nothing here: "+
-			"fit again once the cache is on")
-	}
-	if folder := f.tier.Rules.SharedMemory; folder != "" {
-		w.add(warn.SharedMemory,
-			"%s keeps the host tier in %s, which needs %s free on each server. A container has 64 MB there unless "+
-				"it is given more: use Docker's --shm-size, or in Kubernetes an emptyDir with medium: Memory",
-			f.engine().Title, folder, units.GB(h.HostGB))
-	}
-	hasReserve := host.ReserveGB > f.tier.KeptFreeGB()
-	left := host.MemoryGB - h.HostGB - f.tier.KeptFreeGB()
-	switch {
-	case h.BytesPerToken == 0:
-		w.add(warn.ModelUnknown, "the cache was not checked against the host's memory: "+
-			"set model (a preset or a config.json) or kv.bytes_per_token, and host.memory_gb")
-	case host.MemoryGB == 0:
-		w.add(warn.MemoryUnknown, "host.memory_gb is not set, so nothing bounds the cache: each server needs %s free "+
-			"for it, on the NUMA nodes that it is bound to%s", units.GB(h.HostGB), f.beyondKeptFree())
-	case !hasReserve && left < ownProcessesGB:
-		w.add(warn.NoReserve, "the cache leaves %s of host.memory_gb for the server's own processes%s. "+
-			"If they take more, it does not start: set host.reserve_gb to cover it all",
-			units.GB(max(left, 0)), f.beyondKeptFree())
-	}
-}
-
-func (f *findings) beyondKeptFree() string {
-	if f.tier.KeptFreeGB() == 0 {
-		return ""
-	}
-	return fmt.Sprintf(", beyond the %s that %s keeps free", units.GB(f.tier.KeptFreeGB()), f.engine().Title)
 }

@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/spillway-llm/spillway/internal/units"
-	"github.com/spillway-llm/spillway/model/plan/internal/hitrate"
-	"github.com/spillway-llm/spillway/model/plan/internal/hosttier"
+	"github.com/spillway-llm/spillway/model/internal/hitrate"
+	"github.com/spillway-llm/spillway/model/internal/hosttier"
 )
 
 // whyCache always speaks of the host tier, whether there is to be one or not.

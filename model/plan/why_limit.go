@@ -7,8 +7,9 @@ import (
 
 	"github.com/spillway-llm/spillway/internal/servers"
 	"github.com/spillway-llm/spillway/internal/units"
-	"github.com/spillway-llm/spillway/model/plan/internal/choose"
-	"github.com/spillway-llm/spillway/model/plan/internal/lever"
+	"github.com/spillway-llm/spillway/model/internal/choose"
+	"github.com/spillway-llm/spillway/model/internal/evaluate"
+	"github.com/spillway-llm/spillway/model/internal/lever"
 )
 
 // whyThisLimit always speaks of the engine's limit on requests, whether it is set or not.
@@ -89,7 +90,7 @@ func (f *findings) whatOverloadDoes() string {
 	}
 	bound := f.winner.Bound(f.Full)
 	return fmt.Sprintf("In overload the deployment then serves %s, and %s%s stays under %s in 19 runs out of 20%s.",
-		perSecond(f.winner.Stress().Capacity), nameOf(bound.Target.Statistic), inStream(bound.Target.Stream),
+		perSecond(f.winner.Stress().Capacity), evaluate.NameOf(bound.Target.Statistic), evaluate.InStream(bound.Target.Stream),
 		seconds(bound.Seconds()), doubt)
 }
 

@@ -2,7 +2,8 @@
 // the tables in docs/accuracy.md.
 //
 // Read systems.go for the runs and score.go for how each is held out and predicted;
-// totals.go does both for the summary table. interpolate.go and comparisons.go hold the
+// totals.go does both for the summary table, and hardware.go for another GPU or TP.
+// interpolate.go and comparisons.go hold the
 // predictions that ours stands beside, and tables.go the output.
 package main
 
@@ -18,9 +19,10 @@ import (
 )
 
 type options struct {
-	data, rig, doc string
-	only           *regexp.Regexp // nil for everything
-	showFits       bool
+	data, rig, doc, keep string
+	sections             string
+	only                 *regexp.Regexp // nil for everything
+	showFits             bool
 }
 
 func main() {
@@ -28,6 +30,8 @@ func main() {
 	flag.StringVar(&o.data, "data", "", "folder of the public GPU runs")
 	flag.StringVar(&o.rig, "rig", "", "folder of the llama.cpp runs (default: rig/runs beside the data folder)")
 	flag.StringVar(&o.doc, "doc", "docs/accuracy.md", "page to rewrite; empty to only print")
+	flag.StringVar(&o.sections, "sections", "gpu,totals,hardware,drifting", "the tables to rebuild")
+	flag.StringVar(&o.keep, "keep", "", "folder in which the fits of whole systems are kept, and found again")
 	flag.BoolVar(&o.showFits, "fits", false, "print each fitted deployment")
 	flag.Func("only", "print the development systems whose names match, and leave the unseen ones unseen",
 		func(pattern string) (err error) {
@@ -81,6 +85,7 @@ func (o options) validate() error {
 	return errors.Join(
 		o.publish(section{"gpu", o.data, subjectsOf(gpuSystems), gpuTables}),
 		o.publish(section{"totals", o.data, totals, totalsTables}),
+		o.publish(section{"hardware", o.data, hardwareSubjects(systems, o.keep), hardwareTables}),
 		o.publish(section{"drifting", o.rig, subjectsOf(rigSystems), rigTables}),
 	)
 }
@@ -120,6 +125,9 @@ func folded(title, text string) string {
 
 // publish prints a section's tables, and puts them in the page if they are whole.
 func (o options) publish(s section) error {
+	if !slices.Contains(strings.Split(o.sections, ","), s.marker) {
+		return nil
+	}
 	var scores []score
 	for _, subject := range s.subjects {
 		if o.only != nil && (subject.unseen || !o.only.MatchString(subject.name)) {

@@ -42,22 +42,24 @@ func (s *simulation) send(now time.Duration, a *scenarios.Attempt) {
 	f.OutputTokens, f.OutputLimit, f.Priority = a.OutputTokens, a.OutputLimit, a.Priority
 	f.KnownHit, f.IfKept, f.CachedTokens = a.CachedTokens > 0, a.Turn > 0, a.CachedTokens
 	s.sent++
+	s.longestPrompt = max(s.longestPrompt, a.PromptTokens)
 	s.recovery.backlog++
 	if timeout := s.scenario.Client.Timeout; timeout > 0 {
 		s.deadlines = append(s.deadlines, deadline{now + timeout, f, f.seq})
 	}
 	if s.tenants == nil || s.tenants[a.Stream].pass(now, f) {
-		s.engine.Submit(now, &f.Request)
+		s.poolOf(a.Stream).Submit(now, &f.Request)
 	}
 }
 
 // abandon is a client giving up.
 func (s *simulation) abandon(now time.Duration, f *flight) {
+	pool := s.poolOf(f.attempt.Stream)
 	s.finish(f, now, record.Abandoned, 0)
 	if f.held {
 		s.leaveGateway(now, f)
 	} else {
-		s.engine.Cancel(now, &f.Request)
+		pool.Cancel(now, &f.Request)
 	}
 }
 
@@ -112,9 +114,12 @@ func (s *simulation) finish(f *flight, now time.Duration, outcome record.Outcome
 	}
 	r.Final = s.driver.Done(a, now, result)
 	f.attempt = nil
+	if s.setup.ExcusesLost && cause == engine.ReplicaLost {
+		return
+	}
 	s.tally.Add(r)
-	if s.record != nil {
-		s.record(r)
+	if s.setup.Record != nil {
+		s.setup.Record(r)
 	}
 }
 

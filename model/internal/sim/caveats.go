@@ -12,21 +12,8 @@ import (
 // rangeSlack is how far past the measured range a prediction may go unremarked.
 const rangeSlack = 1.25
 
-// attemptsSeen is what the caveats need of a draw's attempts.
-type attemptsSeen struct {
-	longestPrompt int
-	tooLong       int
-}
-
-func (a *attemptsSeen) add(r *record.Request) {
-	a.longestPrompt = max(a.longestPrompt, r.PromptTokens)
-	if r.Reason == record.ReasonBadRequest && !r.Warmup {
-		a.tooLong++
-	}
-}
-
-// caveats lists the reasons to doubt a result of d.
-func caveats(d *deploy.Deployment, r *Result, seen attemptsSeen) []record.Warning {
+// Caveats lists the reasons to doubt a result of d.
+func Caveats(d *deploy.Deployment, r *Result) []record.Warning {
 	var w []record.Warning
 	if d.Prefill.TokensPerS == 0 {
 		w = append(w, warn.NoPrefillRate.Newf(
@@ -37,14 +24,14 @@ func caveats(d *deploy.Deployment, r *Result, seen attemptsSeen) []record.Warnin
 		w = append(w, warn.PoorFit.Newf(
 			"the deployment comes from a poor fit, so this may be far off, intervals included"))
 	}
-	if seen.tooLong > 0 {
+	if tooLong := r.Summary.Reasons[record.ReasonBadRequest]; tooLong > 0 {
 		pools := "kv.device_tokens"
 		if d.Mode == deploy.PD {
 			pools += " or decode.device_tokens"
 		}
-		w = append(w, warn.PromptTooLong.Newf("%s prompts do not fit %s and fail", units.Count(seen.tooLong), pools))
+		w = append(w, warn.PromptTooLong.Newf("%s prompts do not fit %s and fail", units.Count(tooLong), pools))
 	}
-	return append(w, extrapolations(&d.Fit, r, seen.longestPrompt)...)
+	return append(w, extrapolations(&d.Fit, r)...)
 }
 
 // reach is how far a draw went in some size, beside the bound of what was measured.
@@ -65,27 +52,27 @@ func (r reach) beyond() float64 {
 	return float64(r.reached) / float64(r.measured)
 }
 
-func reaches(fit *deploy.FitInfo, r *Result, longestPrompt int) []reach {
+func reaches(fit *deploy.FitInfo, r *Result) []reach {
 	return []reach{
-		{"tokens in a prompt", longestPrompt, fit.MaxPromptTokens, false},
+		{"tokens in a prompt", r.longestPrompt, fit.MaxPromptTokens, false},
 		{"running requests", r.PeakRunning, fit.MaxRunning, false},
 		{"tokens of KV in use", r.PeakKVTokens, fit.MaxKVTokens, false},
-		{"tokens in a prompt", longestPrompt, fit.MinPromptTokens, true},
+		{"tokens in a prompt", r.longestPrompt, fit.MinPromptTokens, true},
 		{"running requests", r.PeakRunning, fit.MinRunning, true},
 	}
 }
 
 // doublingsBeyond is how far a draw left the measured range, in the size where it did so most.
-func doublingsBeyond(fit *deploy.FitInfo, r *Result, longestPrompt int) float64 {
+func doublingsBeyond(fit *deploy.FitInfo, r *Result) float64 {
 	factor := 1.0
-	for _, x := range reaches(fit, r, longestPrompt) {
+	for _, x := range reaches(fit, r) {
 		factor = max(factor, x.beyond())
 	}
 	return math.Log2(factor)
 }
 
-func extrapolations(fit *deploy.FitInfo, r *Result, longestPrompt int) (w []record.Warning) {
-	for _, x := range reaches(fit, r, longestPrompt) {
+func extrapolations(fit *deploy.FitInfo, r *Result) (w []record.Warning) {
+	for _, x := range reaches(fit, r) {
 		format := "this reaches %s %s, and the fit saw at most %s: run such a load and fit again"
 		if x.below {
 			format = "this reaches only %s %s, and the fit saw no run under %s: run such a load and fit again"

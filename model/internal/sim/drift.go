@@ -27,14 +27,20 @@ const (
 
 // perturb makes cfg one of the servers that the fit allows, on one of its days. Each
 // error is log-normal. The day's is common to all costs, while prefill and decode each
-// have the fit's own as well.
-func perturb(d *deploy.Deployment, cfg *engine.Config, seed uint64) {
+// have the fit's own as well, and that of an estimate for other hardware.
+func perturb(d *deploy.Deployment, cfg *engine.Config, seed uint64, slow bool) {
 	f := &d.Fit
 	mixInRivals(d.Rivals, &cfg.Costs, seed)
 	rng := rand.New(rand.NewPCG(seed, speedStream))
 	day := f.RunDrift * rng.NormFloat64()
-	prefill := math.Exp(day + prefillError(d)*rng.NormFloat64())
-	decode := math.Exp(day + f.DecodeError*rng.NormFloat64())
+	ofPrefill := math.Hypot(prefillError(d), f.PrefillEstimateError)
+	ofDecode := math.Hypot(f.DecodeError, f.DecodeEstimateError)
+	prefill, decode := math.Exp(day+ofPrefill*rng.NormFloat64()), math.Exp(day+ofDecode*rng.NormFloat64())
+	if slow {
+		const nineInTen = 1.282 // standard deviations
+		prefill = math.Exp(nineInTen * math.Hypot(f.RunDrift, ofPrefill))
+		decode = math.Exp(nineInTen * math.Hypot(f.RunDrift, ofDecode))
+	}
 	c := &cfg.Costs
 	for _, cost := range []*float64{&c.Floor, &c.Pass, &c.Token, &c.Attention, &c.HostLoad} {
 		*cost *= prefill
@@ -57,12 +63,12 @@ func prefillError(d *deploy.Deployment) float64 {
 	return d.Fit.PrefillError
 }
 
-// farFromEvidence is d for a load that is so many doublings beyond what was measured. The error
+// FarFromEvidence is d, less certain by how far a draw on it went beyond what was measured. The error
 // is one of the costs, so that a queue near its limit magnifies it as the real one would.
-func farFromEvidence(d *deploy.Deployment, doublings float64) *deploy.Deployment {
+func FarFromEvidence(d *deploy.Deployment, draw *Result) *deploy.Deployment {
 	const errorPerDoubling = 0.1 // a judgement: costs that are linear in the measured range need not stay so
 	far := *d
-	far.Fit.RunDrift = math.Hypot(d.Fit.RunDrift, errorPerDoubling*doublings)
+	far.Fit.RunDrift = math.Hypot(d.Fit.RunDrift, errorPerDoubling*doublingsBeyond(&d.Fit, draw))
 	return &far
 }
 

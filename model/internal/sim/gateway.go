@@ -16,6 +16,7 @@ import (
 // tenant is one stream at the gateway. The gateway is here and not in the engine, which cannot tell streams apart.
 type tenant struct {
 	deploy.Tenant
+	pool     *engine.Engine
 	inFlight int
 	queue    []deadline // in order of arrival, with the time at which each has waited too long
 }
@@ -108,7 +109,7 @@ func (s *simulation) serveGateway(now time.Duration) {
 		for d, waits := t.first(); waits; d, waits = t.first() {
 			if t.inFlight < t.MaxConcurrentRequests {
 				t.takePlace(d.flight)
-				s.engine.Submit(now, &d.flight.Request)
+				t.pool.Submit(now, &d.flight.Request)
 				continue
 			}
 			if d.at > now {

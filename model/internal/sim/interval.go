@@ -22,6 +22,7 @@ type Interval struct {
 	TTFTP99      [2]float64 `json:"ttft_p99_s"`
 	RejectedRate [2]float64 `json:"rejected_rate"`
 	HitRate      [2]float64 `json:"hit_rate"`
+	ITLMean      [2]float64 `json:"itl_mean_s"`
 }
 
 // intervals widens the spread of the draws by what no draw shows. That is independent of
@@ -49,6 +50,7 @@ func intervals(main *Result, others []*Result, fit *deploy.FitInfo) Interval {
 		TTFTP99:      time(tailError, func(s *record.Summary) float64 { return s.TTFT.P99 }),
 		RejectedRate: share(func(s *record.Summary) float64 { return s.RejectedRate }),
 		HitRate:      share(func(s *record.Summary) float64 { return s.HitRate }),
+		ITLMean:      time(0, func(s *record.Summary) float64 { return s.ITL.Mean }),
 	}
 }
 

@@ -44,21 +44,18 @@ func Predict(ctx context.Context, s *scenarios.Scenario, d *deploy.Deployment, o
 	if o.Replications < 0 || o.Replications > maxReplications {
 		return nil, fmt.Errorf("%d replications: choose from 1 to %d", o.Replications, maxReplications)
 	}
-	var seen attemptsSeen
 	var requests []record.Request
-	own := Trial{Seed: s.Seed, Record: func(r *record.Request) {
-		seen.add(r)
-		if o.Keep {
-			requests = append(requests, *r)
-		}
-	}}
-	main, others, err := drawAll(ctx, s, d, own, &seen, o.Replications)
+	own := Trial{Seed: s.Seed}
+	if o.Keep {
+		own.Record = func(r *record.Request) { requests = append(requests, *r) }
+	}
+	main, others, err := drawAll(ctx, s, d, own, o.Replications)
 	if err != nil {
 		return nil, err
 	}
 	p := &Prediction{Summary: main.Summary, Work: main.Work}
 	p.Interval = intervals(main, others, &d.Fit)
-	doubts := append(caveats(d, main, seen), absentTenants(s, d)...)
+	doubts := append(Caveats(d, main), absentTenants(s, d)...)
 	p.Warnings = append(p.Warnings, doubts...)
 	if len(others) < fewestReplications {
 		p.Warnings = append(p.Warnings, warn.FewReplications.Newf(
@@ -71,9 +68,9 @@ func Predict(ctx context.Context, s *scenarios.Scenario, d *deploy.Deployment, o
 	return p, nil
 }
 
-// drawAll simulates the scenario's own draw, which fills in seen, and the replications on uncertain servers.
+// drawAll simulates the scenario's own draw, and the replications on uncertain servers.
 func drawAll(
-	ctx context.Context, s *scenarios.Scenario, d *deploy.Deployment, own Trial, seen *attemptsSeen, replications int,
+	ctx context.Context, s *scenarios.Scenario, d *deploy.Deployment, own Trial, replications int,
 ) (main *Result, others []*Result, err error) {
 	size, uncertain := s.Size(), d
 	// Only a draw shows how much a closed loop sends, and how far a load goes beyond the fit's.
@@ -82,7 +79,7 @@ func drawAll(
 			return nil, nil, err
 		}
 		size = max(size, main.Summary.Requests+main.Summary.Warmup)
-		uncertain = farFromEvidence(d, doublingsBeyond(&d.Fit, main, seen.longestPrompt))
+		uncertain = FarFromEvidence(d, main)
 	}
 	if replications == 0 {
 		replications = min(defaultReplications, replicationBudget/max(size, 1))

@@ -1,6 +1,11 @@
 package sim
 
-import "github.com/spillway-llm/spillway/model/record"
+import (
+	"time"
+
+	"github.com/spillway-llm/spillway/model/engine"
+	"github.com/spillway-llm/spillway/model/record"
+)
 
 // Trial chooses one draw of a scenario.
 type Trial struct {
@@ -11,10 +16,24 @@ type Trial struct {
 	Record func(*record.Request)
 }
 
+// Setup is a Trial, with what else may befall the fleet.
+type Setup struct {
+	Trial
+	// Slow makes an Uncertain server as slow as the fit allows nine times in ten.
+	Slow bool
+	// ExcusesLost leaves out of the summary the attempts that a failing replica takes with it.
+	ExcusesLost bool
+	// Steer, if set, may resize the shared pool. It is called at time 0, and then at each time that it returns, for
+	// as long as the draw lasts.
+	Steer func(now time.Duration, pool *engine.Engine) (next time.Duration)
+}
+
 // Result is the outcome of one draw.
 type Result struct {
 	Summary record.Summary
 	Work
+
+	longestPrompt int
 }
 
 // Work is what the server did, which clients cannot see. Times are in seconds,

@@ -32,6 +32,11 @@ var (
 
 // Simulate runs one draw of s on d in virtual time, on the calling goroutine.
 func Simulate(ctx context.Context, s *scenarios.Scenario, d *deploy.Deployment, t Trial) (*Result, error) {
+	return Run(ctx, s, d, Setup{Trial: t})
+}
+
+// Run is Simulate, for a Setup.
+func Run(ctx context.Context, s *scenarios.Scenario, d *deploy.Deployment, t Setup) (*Result, error) {
 	cfg, err := d.EngineConfig()
 	if err != nil {
 		return nil, err
@@ -41,14 +46,14 @@ func Simulate(ctx context.Context, s *scenarios.Scenario, d *deploy.Deployment, 
 	}
 	cfg.Seed, cfg.StablePrompts = t.Seed, true
 	if t.Uncertain {
-		perturb(d, &cfg, t.Seed)
+		perturb(d, &cfg, t.Seed, t.Slow)
 	}
 	sim := &simulation{
-		scenario: s, deployment: d, record: t.Record,
+		scenario: s, deployment: d, setup: t,
 		driver: s.Start(scenarios.Draw{Seed: t.Seed}), tally: record.NewTally(slo.Targets(s)),
 		tenants: tenantsOf(s, d),
 	}
-	sim.engine = engine.New(cfg, sim.observe)
+	sim.startPools(cfg)
 	if err := sim.run(ctx); err != nil {
 		return nil, err
 	}
@@ -72,9 +77,9 @@ type simulation struct {
 	scenario   *scenarios.Scenario
 	deployment *deploy.Deployment
 	driver     *scenarios.Driver
-	engine     *engine.Engine
+	pools      []*engine.Engine // the shared one first
 	tally      *record.Tally
-	record     func(*record.Request)
+	setup      Setup
 	tenants    []tenant // by stream; nil if there is no gateway
 
 	flights   []*flight // by engine.Request.Tag
@@ -84,8 +89,9 @@ type simulation struct {
 	scratch   record.Request
 	refusals  map[engine.Cause]servers.Refusal
 
-	wasted   int64
-	recovery recovery
+	longestPrompt int
+	wasted        int64
+	recovery      recovery
 }
 
 // deadline is when a client gives up, unless it has had a token.
@@ -100,19 +106,26 @@ func (d deadline) pending() bool {
 }
 
 func (s *simulation) run(ctx context.Context) error {
+	steering := never
+	if s.setup.Steer != nil {
+		steering = 0
+	}
 	for events := 0; ; events++ {
 		if events%eventsBetweenLooks == 0 && ctx.Err() != nil {
 			return ctx.Err()
 		}
-		inside, expiring, sending := orNever(s.engine.Next()), s.nextDeadline(), orNever(s.driver.Peek())
+		pool, inside := s.nextInside()
+		expiring, sending := s.nextDeadline(), orNever(s.driver.Peek())
 		now := min(inside, expiring, sending, s.nextGatewayTimeout())
 		switch {
 		case now == never:
 			return nil
 		case now > MaxTime:
 			return errTooLong
+		case steering < now:
+			now, steering = steering, s.setup.Steer(steering, s.pools[0])
 		case now == inside:
-			s.engine.Advance(now)
+			pool.Advance(now)
 		case now == expiring:
 			s.abandon(now, s.deadlines[0].flight)
 		case now == sending:
@@ -139,24 +152,8 @@ func (s *simulation) nextDeadline() time.Duration {
 }
 
 func (s *simulation) result() *Result {
-	load := s.engine.Load()
-	r := &Result{Summary: s.tally.Summary()}
+	r := &Result{Summary: s.tally.Summary(), Work: s.work(), longestPrompt: s.longestPrompt}
 	r.Summary.Kind = record.Predicted
-	r.Work = Work{
-		PrefillTokens: load.PrefillTokens,
-		WastedTokens:  s.wasted,
-		CachedTokens:  load.CachedTokens,
-		HostHitTokens: load.HostHitTokens,
-		Retractions:   load.Retractions,
-		PeakWaiting:   load.PeakWaiting,
-		PeakRunning:   load.PeakRunning,
-		PeakKVTokens:  load.PeakUsedTokens,
-		PrefillTime:   load.PrefillTime,
-		DecodeTime:    load.DecodeTime,
-		SlotWait:      load.SlotWait,
-		KVWait:        load.KVWait,
-		Recovery:      s.recovery.longest.Seconds(),
-	}
 	return r
 }
 

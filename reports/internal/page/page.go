@@ -16,6 +16,7 @@ import (
 	"github.com/spillway-llm/spillway/internal/config"
 	"github.com/spillway-llm/spillway/internal/units"
 	"github.com/spillway-llm/spillway/model"
+	"github.com/spillway-llm/spillway/model/fleet"
 	"github.com/spillway-llm/spillway/model/observe"
 	"github.com/spillway-llm/spillway/model/plan"
 	"github.com/spillway-llm/spillway/model/record"
@@ -39,6 +40,7 @@ type Page struct {
 	Deployment *model.Deployment
 	Plan       *plan.Advice
 	Sweep      *plan.Sweep
+	Sizing     *fleet.Sizing
 	// Observation is production beside its replay.
 	Observation *observe.Observation
 	Warnings    []record.Warning // beyond those that the fields above carry
@@ -103,6 +105,9 @@ func (p *Page) document(ctx context.Context) (*document, error) {
 	if p.Plan != nil {
 		d.Verdicts = append(d.Verdicts, planVerdict(p.Plan, goals))
 	}
+	if p.Sizing != nil {
+		d.addSizing(p.Sizing, goals)
+	}
 	if p.Sweep != nil {
 		grid := plot.NewGrid(p.Sweep, goals)
 		d.Verdicts = append(d.Verdicts, sweepVerdict(grid))
@@ -137,6 +142,9 @@ func (p *Page) warnings(runs []run) []string {
 	}
 	if p.Sweep != nil {
 		add("", p.Sweep.Warnings)
+	}
+	if p.Sizing != nil {
+		add("", p.Sizing.Warnings)
 	}
 	for _, r := range runs {
 		prefix := ""

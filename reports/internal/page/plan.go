@@ -13,12 +13,10 @@ import (
 
 func planVerdict(advice *plan.Advice, goals plot.Goals) verdict {
 	v := verdict{
-		Tone: toneIf(advice.Feasible && advice.Trusted), Status: planStatus(advice), Headline: advice.Verdict,
+		Tone: toneIf(advice.Feasible && advice.Trusted), Status: planStatus(advice),
 		Flags: flagBlocks(advice.Flags), Figures: keyFigures(&advice.Predicted, goals, ", predicted"),
 	}
-	if first, rest, several := strings.Cut(advice.Verdict, ". "); several {
-		v.Headline, v.Sentences = first+".", []string{rest}
-	}
+	v.Headline, v.Sentences = splitVerdict(advice.Verdict)
 	for _, remedy := range advice.Remedies {
 		v.Items = append(v.Items, remedy.Message)
 	}

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/spillway-llm/spillway/internal/units"
-	"github.com/spillway-llm/spillway/model/plan"
 	"github.com/spillway-llm/spillway/reports/internal/metric"
 	"github.com/spillway-llm/spillway/reports/internal/plot"
 	"github.com/spillway-llm/spillway/reports/internal/text"
@@ -32,7 +31,7 @@ func sweepVerdict(g *plot.Grid) verdict {
 		focus = "The cheapest"
 		v.Headline = fmt.Sprintf("The targets are met by %s of %s tried.", units.Count(met), tried)
 		if g.CostRule != "" {
-			v.Sentences = []string{"Cheapest means: " + strings.TrimSuffix(g.CostRule, ".") + "."}
+			v.Sentences = []string{"Cheapest means: " + strings.TrimSuffix(g.CostRule, ".") + ". " + metric.Confirmed(g.Sweep)}
 		}
 	case metric.Unmeasured(g.Sweep):
 		v.Headline = fmt.Sprintf("None of the %s tried is shown to meet the targets.", tried)
@@ -57,27 +56,22 @@ func pointsPanel(g *plot.Grid) panel {
 	for _, a := range g.Axes {
 		keys = append(keys, a.Key)
 	}
-	t := text.NewTable(slices.Concat([]string{"point"}, keys, metrics.Names(), []string{""})...)
+	t := text.NewTable(slices.Concat([]string{"point"}, keys, []string{"GPUs", "an hour"}, metrics.Names(), []string{""})...)
 	for i := range g.Points {
 		row := []string{strconv.Itoa(i + 1)}
 		for axis, value := range g.Position(i) {
 			row = append(row, g.Axes[axis].Values[value])
 		}
-		row = append(row, metrics.Texts(&g.Points[i].Summary)...)
-		t.Add(append(row, standing(g.Sweep, &g.Points[i]))...)
+		p := &g.Points[i]
+		figures := metrics.Texts(&p.Summary)
+		if p.RuledOut != "" {
+			clear(figures)
+		}
+		row = append(row, units.Count(p.GPUs), metric.Money(p.CostPerHour))
+		t.Add(append(append(row, figures...), metric.Standing(p))...)
 	}
 	return panel{
-		Title: text.CountOf(len(g.Points), "point"), Table: t, Note: metrics.Note(),
+		Title: text.CountOf(len(g.Points), "point"), Table: metric.WithoutEmptyColumns(t), Note: metrics.Note(),
 		Folded: len(g.Points) > mostUnfolded,
 	}
-}
-
-func standing(s *plan.Sweep, p *plan.Point) string {
-	switch {
-	case p.Cheapest:
-		return "meets the targets, cheapest"
-	case s.HasSLO && p.MeetsSLO:
-		return "meets the targets"
-	}
-	return ""
 }

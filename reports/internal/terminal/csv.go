@@ -1,10 +1,12 @@
 package terminal
 
 import (
+	"cmp"
 	"strconv"
 	"strings"
 
 	"github.com/spillway-llm/spillway/model/plan"
+	"github.com/spillway-llm/spillway/reports/internal/metric"
 	"github.com/spillway-llm/spillway/reports/internal/text"
 )
 
@@ -34,6 +36,13 @@ var sweepColumns = []struct {
 	{"host_gb", func(p *plan.Point) string { return text.Exact(p.HostGB) }},
 	{"meets_slo", func(p *plan.Point) string { return strconv.FormatBool(p.MeetsSLO) }},
 	{"cheapest", func(p *plan.Point) string { return strconv.FormatBool(p.Cheapest) }},
+	{"cost_per_hour", func(p *plan.Point) string {
+		if p.CostPerHour == nil {
+			return ""
+		}
+		return text.Exact(*p.CostPerHour)
+	}},
+	{"missed", func(p *plan.Point) string { return text.Plain(cmp.Or(p.RuledOut, metric.MissedKeys(p.Missed))) }},
 }
 
 // SweepCSV has a header and one row for each point.

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/spillway-llm/spillway/internal/units"
+	"github.com/spillway-llm/spillway/model"
 	"github.com/spillway-llm/spillway/model/plan"
 	"github.com/spillway-llm/spillway/model/record"
 	"github.com/spillway-llm/spillway/reports/internal/metric"
@@ -18,9 +19,9 @@ func Plan(a *plan.Advice) string {
 	for _, finding := range a.Review {
 		faults = append(faults, finding.Message)
 	}
-	out := append(flagBlocks(a), paragraph(a.Verdict)+remedies(a))
+	out := append(flagBlocks(a.Flags, a.Trusted), paragraph(a.Verdict)+remedies(a))
 	if !a.Trusted {
-		out = append(blocks{paragraph(a.Verdict) + remedies(a)}, flagBlocks(a)...)
+		out = append(blocks{paragraph(a.Verdict) + remedies(a)}, flagBlocks(a.Flags, a.Trusted)...)
 	}
 	out.add("What each change buys", bulleted(metric.Changes(a)))
 	out.add("Why", bulleted(a.Why))
@@ -42,8 +43,7 @@ func (b *blocks) add(heading, body string) {
 	}
 }
 
-func flagBlocks(a *plan.Advice) (out blocks) {
-	f := a.Flags
+func flagBlocks(f plan.Flags, trusted bool) (out blocks) {
 	router := "Router flags"
 	switch {
 	case len(f.Nginx) > 0:
@@ -52,7 +52,7 @@ func flagBlocks(a *plan.Advice) (out blocks) {
 		router += " (" + f.RouterName + ")"
 	}
 	add := func(heading, body string) {
-		if !a.Trusted {
+		if !trusted {
 			heading += ", to test before you rely on it"
 		}
 		out.add(heading, body)
@@ -86,11 +86,7 @@ func remedies(a *plan.Advice) string {
 	}
 	list := "To meet the whole SLO, plan again with any one of:\n"
 	for _, remedy := range a.Remedies {
-		var words []string
-		for _, set := range remedy.Set.List() {
-			words = append(words, "--set", set)
-		}
-		list += bulleted([]string{remedy.Message}) + "      " + text.Plain(units.ShellWords(words)) + "\n"
+		list += bulleted([]string{remedy.Message}) + "      " + text.Plain(metric.SetArguments(remedy.Set.List())) + "\n"
 	}
 	return list
 }
@@ -114,18 +110,18 @@ func predicted(a *plan.Advice) string {
 		add("this plan, overloaded", a.Overload)
 	}
 	note := "Goodput is the share of requests that are served within the targets. The other shares are of attempts."
-	return t.String() + text.Wrap("  ", strings.TrimSpace(note+" "+spreadOfRuns(a)))
+	return t.String() + text.Wrap("  ", strings.TrimSpace(note+" "+spreadOfRuns("this plan", a.Interval)))
 }
 
-func spreadOfRuns(a *plan.Advice) string {
-	if a.Interval == nil {
+func spreadOfRuns(with string, interval *model.Interval) string {
+	if interval == nil {
 		return ""
 	}
-	low, high := text.Seconds(a.Interval.TTFTP99[0]), text.Seconds(a.Interval.TTFTP99[1])
+	low, high := text.Seconds(interval.TTFTP99[0]), text.Seconds(interval.TTFTP99[1])
 	if low == high {
 		return ""
 	}
-	return fmt.Sprintf("With this plan, 90%% of runs have a p99 TTFT of %s to %s.", low, high)
+	return fmt.Sprintf("With %s, 90%% of runs have a p99 TTFT of %s to %s.", with, low, high)
 }
 
 func tradeOff(a *plan.Advice) string {

@@ -15,16 +15,20 @@ import (
 // Sweep has one row for each point, and says which is the cheapest that meets the SLO.
 func Sweep(s *plan.Sweep) string {
 	goodputs := metric.Goodputs(metric.PointsOf(s)...)
-	header := []string{"requests", "rejected", "gave up", "TTFT p50", "TTFT p99"}
+	header := []string{"GPUs", "an hour", "requests", "rejected", "gave up", "TTFT p50", "TTFT p99"}
 	t := text.NewTable(slices.Concat(sweepKeys(s), header, goodputs.Names(), []string{"hit rate", ""})...)
 	for i := range s.Points {
 		p := &s.Points[i]
-		row := append(sweepValues(s, p), units.Count(p.Requests))
-		row = append(row, units.Share(p.RejectedRate), units.Share(p.AbandonedRate))
-		row = append(row, text.Seconds(p.TTFT.P50), text.Seconds(p.TTFT.P99))
-		row = append(row, goodputs.Texts(&p.Summary)...)
-		t.Add(append(row, units.Share(p.HitRate), tags(tag{p.MeetsSLO, "meets SLO"}, tag{p.Cheapest, "cheapest"}))...)
+		row := append(sweepValues(s, p), units.Count(p.GPUs), metric.Money(p.CostPerHour))
+		if p.RuledOut == "" {
+			row = append(row, units.Count(p.Requests), units.Share(p.RejectedRate), units.Share(p.AbandonedRate))
+			row = append(row, text.Seconds(p.TTFT.P50), text.Seconds(p.TTFT.P99))
+			row = append(append(row, goodputs.Texts(&p.Summary)...), units.Share(p.HitRate))
+		}
+		row = append(row, make([]string, len(t.Header)-1-len(row))...)
+		t.Add(append(row, metric.Standing(p))...)
 	}
+	t = metric.WithoutEmptyColumns(t)
 	return "Predicted, with the same random draws at every point\n" + t.String() + "\n" +
 		paragraph(sweepVerdict(s)+" "+goodputs.Note())
 }
@@ -33,8 +37,8 @@ func sweepVerdict(s *plan.Sweep) string {
 	met := metric.PointsMet(s)
 	switch {
 	case met > 0:
-		return fmt.Sprintf("The SLO is met at %s of %s. The cheapest is %s, by %s.",
-			units.Count(met), text.CountOf(len(s.Points), "point"), cheapestSettings(s), s.CostRule)
+		return fmt.Sprintf("The SLO is met at %s of %s. The cheapest is %s, by %s. %s",
+			units.Count(met), text.CountOf(len(s.Points), "point"), cheapestSettings(s), s.CostRule, metric.Confirmed(s))
 	case metric.Unmeasured(s):
 		return "No point is shown to meet the SLO."
 	case s.HasSLO:

@@ -161,7 +161,7 @@ metrics:
       /v1/messages: received
   sglang:http_responses_total: {label: status_code, by: {"400": invalid, "401": invalid, "422": invalid}}
 
-monitoring: {flag: --enable-metrics, exports: true}
+monitoring: {flag: --enable-metrics, exports: true, repeats: [tp_rank, pp_rank, moe_ep_rank], splits: [priority]}
 
 log:
   dp_rank: '\bDP(\d+)\b' # managers/scheduler.py

@@ -1,0 +1,133 @@
+package fleet
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spillway-llm/spillway/internal/units"
+	"github.com/spillway-llm/spillway/internal/warn"
+	"github.com/spillway-llm/spillway/model/deploy"
+	"github.com/spillway-llm/spillway/model/internal/flags"
+	"github.com/spillway-llm/spillway/model/internal/lever"
+	"github.com/spillway-llm/spillway/model/internal/sim"
+	"github.com/spillway-llm/spillway/model/internal/variant"
+	"github.com/spillway-llm/spillway/model/plan"
+	"github.com/spillway-llm/spillway/model/record"
+)
+
+const (
+	hoursInMonth = 730
+	million      = 1e6
+
+	// intervalDraws is the fewest that have a 5th and a 95th percentile. They may cost up to intervalBudget requests.
+	intervalDraws  = 19
+	intervalBudget = 120_000
+)
+
+func billOf(d *deploy.Deployment) Bill {
+	return Bill{
+		GPUs: d.GPUs(), CostPerHour: variant.Money(d, d.CostPerHour()), CostPerMonth: variant.Money(d, hoursInMonth*d.CostPerHour()),
+	}
+}
+
+// option describes a fleet, with its spares. The clause says what the next smaller one would miss.
+func (z *sizer) option(f *fleet) (o Option, clause string) {
+	d := f.bench.withSpares(f.d)
+	own, proof := f.bench.of(d).own(), f.bench.of(f.d).proof()
+	o = Option{
+		Name: z.describe(f.layout, d), Set: z.overrides(f, d), Replicas: total(d), Bill: billOf(d),
+		Saving: 1 - float64(d.GPUs())/float64(z.given.GPUs()), Flags: z.flags(f, d), Steps: z.steps(d),
+		Predicted: own.Summary, Confirmed: proof.Confirmation,
+		EstimatedHardware: d.Fit.EstimatedFrom != "", Warnings: z.warningsOf(f, d, own.Result),
+	}
+	if d.Mode == deploy.PD {
+		o.Replicas, o.DecodeReplicas = d.Replicas, d.Decode.Replicas
+	}
+	if now := z.given.CostPerHour(); now > 0 {
+		o.Saving = 1 - d.CostPerHour()/now
+	}
+	spent := d.CostPerHour() * own.Summary.Duration / 3600
+	o.CostPerMillionTokens = variant.Money(d, million*spent/float64(max(own.Summary.PromptTokens+own.Summary.OutputTokens, 1)))
+	o.CostPerMillionOutputTokens = variant.Money(d, million*spent/float64(max(own.Summary.OutputTokens, 1)))
+	o.Decided, clause = f.decided()
+	return o, clause
+}
+
+// overrides always states the replicas, so that the list says what the fleet is.
+func (z *sizer) overrides(f *fleet, d *deploy.Deployment) []string {
+	replicas := fmt.Sprintf("replicas=%d", d.Replicas)
+	changes := slices.DeleteFunc(deploy.Diff(f.base, d), func(set string) bool { return set == replicas })
+	keyOf := func(set string) string { return strings.ToLower(set[:strings.IndexByte(set, '=')]) }
+	kept := slices.DeleteFunc(slices.Clone(f.sets), func(set string) bool {
+		return slices.ContainsFunc(changes, func(change string) bool { return keyOf(change) == keyOf(set) })
+	})
+	return slices.Concat(kept, []string{replicas}, changes)
+}
+
+func (z *sizer) flags(f *fleet, d *deploy.Deployment) plan.Flags {
+	steps := f.cacheSteps()
+	// A size that was varied has a flag to print, and one that is stated for all ranks together changes with them.
+	if resized := d.HiCache != z.given.HiCache || d.TP != z.given.TP && !f.tier.Rules.PerRank; steps == 0 && resized {
+		tokens, _ := d.HostTokens()
+		steps = f.tier.StepsNear(tokens)
+	}
+	return flags.Write(flags.Change{
+		Scenario: f.bench.Scenario, Given: z.given, Advised: d, Tier: f.tier, TierSteps: steps,
+	}).Flags
+}
+
+// steps says what no flag does.
+func (z *sizer) steps(d *deploy.Deployment) []string {
+	on := ""
+	if d.GPU != "" {
+		on = " on " + d.GPU
+	}
+	start := fmt.Sprintf("Run %s%s, with %s each", countOf(d.Replicas, "replica"), on, countOf(d.ServerGPUs(), "GPU"))
+	if d.Mode != deploy.PD {
+		if total(d) > d.Replicas {
+			start += ", for the streams that have none of their own"
+		}
+		return []string{start + "."}
+	}
+	steps := []string{fmt.Sprintf("Run %s and %s%s.",
+		countOf(d.Replicas, "prefill server"), countOf(d.Decode.Replicas, "decode server"), on)}
+	if z.given.Mode != deploy.PD {
+		steps = append(steps, "Give the router the address of each with --prefill or --decode. "+
+			"The server flags are for the prefill servers, and decode servers take no host cache.")
+	}
+	return steps
+}
+
+func (z *sizer) warningsOf(f *fleet, d *deploy.Deployment, own *sim.Result) []record.Warning {
+	w := append([]record.Warning{}, sim.Caveats(d, own)...)
+	if steps := f.cacheSteps(); steps > 0 {
+		w = append(w, f.tier.Warnings(steps)...)
+	}
+	w = append(w, f.assumed...)
+	if lever.IsOpen(d) && len(f.bench.Targets.Waits()) > 0 {
+		w = append(w, warn.NoLimit.Newf("nothing bounds this fleet's queues, so beyond its load TTFT grows until "+
+			"clients give up: plan, with the same overrides, weighs the limits that would cost some of this scenario"))
+	}
+	return w
+}
+
+func (z *sizer) interval(f *fleet) *sim.Interval {
+	if f.bench.Size*intervalDraws > intervalBudget {
+		return nil
+	}
+	options := sim.PredictOptions{Replications: intervalDraws}
+	prediction, err := sim.Predict(z.Context(), f.bench.Scenario, f.bench.withSpares(f.d), options)
+	if err != nil {
+		z.Fail(err)
+		return nil
+	}
+	return &prediction.Interval
+}
+
+func countOf(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return units.Count(n) + " " + noun + "s"
+}
