@@ -54,7 +54,7 @@ func (e *estimate) resizePools(prefill, decode change) error {
 		e.scaleNumber("host.memory_gb", &d.Host.MemoryGB, servers)
 		d.Host.ReserveGB = min(d.Host.ReserveGB, d.Host.MemoryGB)
 	}
-	if share := was.kvShareOn(prefill.to.side); d.KV.BytesPerToken > 0 && share != 1 && e.sets("kv.bytes_per_token") {
+	if share := e.kvChange(prefill); d.KV.BytesPerToken > 0 && share != 1 && e.sets("kv.bytes_per_token") {
 		d.KV.BytesPerToken *= share
 	}
 	if prefill.moves() && e.sets("kv.device_tokens") {
@@ -109,8 +109,7 @@ func (e *estimate) pool(c change, tokens int) (int, error) {
 
 // poolInProportion is for weights of unknown size. More memory gives at least this, and less gives at most this.
 func (e *estimate) poolInProportion(c change, tokens int) int {
-	share := e.measured.kvShareOn(c.to.side) / e.measured.kvShareOn(c.from.side)
-	return int(min(float64(tokens)*c.ratio(gpu.usableBytes)/share, math.MaxInt32))
+	return int(min(float64(tokens)*c.ratio(gpu.usableBytes)/e.kvChange(c), math.MaxInt32))
 }
 
 // MayNotFit reports whether d has less GPU memory than measured has, for weights of unknown size.

@@ -17,6 +17,7 @@ const (
 // weights is how large a model is, as far as that is known.
 type weights struct {
 	parameters float64 // all of them; 0 if unknown
+	active     float64 // those that one token passes through
 	bytesEach  float64 // as the checkpoint stores them; 0 if it does not say
 }
 
@@ -54,14 +55,19 @@ func readWeights(file, model configKeys, layers int) weights {
 		attention = 1.5 * hidden * headDim * heads
 	}
 	dense := cmp.Or(number("intermediate_size", "ffn_hidden_size"), usualWidening*hidden)
-	width := dense * float64(layers)
-	if experts := number("n_routed_experts", "num_experts", "num_local_experts"); experts > 0 {
-		denseLayers := min(number("first_k_dense_replace"), float64(layers))
-		sparse := (experts + number("n_shared_experts")) * cmp.Or(number("moe_intermediate_size"), dense)
-		width = dense*denseLayers + sparse*(float64(layers)-denseLayers)
+	count := func(routed float64) float64 {
+		width := dense * float64(layers)
+		if routed > 0 {
+			denseLayers := min(number("first_k_dense_replace"), float64(layers))
+			sparse := (routed + number("n_shared_experts")) * cmp.Or(number("moe_intermediate_size"), dense)
+			width = dense*denseLayers + sparse*(float64(layers)-denseLayers)
+		}
+		return attention*float64(layers) + gatedMatrices*hidden*width + hidden*number("vocab_size")
 	}
+	experts := number("n_routed_experts", "num_experts", "num_local_experts")
 	return weights{
-		parameters: attention*float64(layers) + gatedMatrices*hidden*width + 2*hidden*number("vocab_size"),
+		parameters: count(experts) + hidden*number("vocab_size"), // of the embeddings, a token reads only its own
+		active:     count(min(cmp.Or(number("num_experts_per_tok", "experts_per_token"), experts), experts)),
 		bytesEach:  cmp.Or(quantizedBytes(file), quantizedBytes(model)),
 	}
 }
@@ -100,7 +106,7 @@ func (d *Deployment) weightBytes() float64 {
 	possible := func(bytes float64) bool {
 		const leeway = 1.08 // an operator may give the engine more of the memory than is usual
 		fits := a.weights.parameters*bytes/gpus <= left+(leeway-1)*g.usableBytes()
-		readIn := a.activeParameters() * bytes / gpus / (g.bandwidthGBps * gigabyte)
+		readIn := a.weights.active * bytes / gpus / (g.bandwidthGBps * gigabyte)
 		return bytes <= widest && (!known || fits && (step.Step == 0 || readIn <= step.Step+step.StepRoot))
 	}
 	types := []float64{fullWeight, halfWeight}

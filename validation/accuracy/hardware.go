@@ -61,14 +61,14 @@ func (t tabled) fitWhole(folder string) (*model.Deployment, error) {
 	path := filepath.Join(folder, fmt.Sprint(t.number, ".yaml"))
 	d, err := model.LoadDeployment(path)
 	if folder == "" || err != nil {
-		if d, err = t.fit(t.rows); err == nil && folder != "" {
+		if d, err = t.fit(t.rows, t.hardware()...); err == nil && folder != "" {
 			err = os.WriteFile(path, d.YAML(path), 0o666)
 		}
 	}
 	if err != nil {
 		return nil, err
 	}
-	known := t.hardware()
+	var known []string
 	if name := t.rows[0]["model"] + "-" + t.rows[0]["precision"]; deploy.IsPreset(name) {
 		known = append(known, "model="+name)
 	}

@@ -106,7 +106,7 @@ func (t tabled) score(string) (scores []score, err error) {
 	return scores, nil
 }
 
-func (t tabled) fit(rows []row) (*model.Deployment, error) {
+func (t tabled) fit(rows []row, known ...string) (*model.Deployment, error) {
 	file, err := os.CreateTemp("", "totals-*.csv")
 	if err != nil {
 		return nil, err
@@ -124,7 +124,7 @@ func (t tabled) fit(rows []row) (*model.Deployment, error) {
 	if err := csv.NewWriter(file).WriteAll(lines); err != nil {
 		return nil, err
 	}
-	return fit(model.Evidence{Totals: []string{file.Name()}}, []string{"engine=" + rows[0]["engine"]})
+	return fit(model.Evidence{Totals: []string{file.Name()}}, append(known, "engine="+rows[0]["engine"]))
 }
 
 func (t tabled) predict(train []row, test row, fitted *model.Deployment) (score, error) {

@@ -17,9 +17,8 @@ const (
 
 	// tolerance is how far the metric may be from its target before anything changes.
 	tolerance = 0.1
-	// By default a period may add upPods or double the replicas, whichever is more, and may remove any number.
-	policyPeriod = 15 * time.Second
-	upPods       = 4
+	// By default a sync may add upPods or double the replicas, whichever is more, and may remove any number.
+	upPods = 4
 )
 
 // Rule is what a ScaledObject sets.
@@ -29,31 +28,28 @@ type Rule struct {
 	DownWindow time.Duration
 }
 
-// Controller holds what the autoscaler remembers. Its times must not fall.
+// Controller holds what the autoscaler remembers.
 type Controller struct {
 	Rule
-	recommendations []event
-	changes         []event
+	recommendations []recommendation
 }
 
-type event struct {
+type recommendation struct {
 	at       time.Duration
 	replicas int
 }
 
-// Sync returns the replicas that there are to be. Current counts those that still start too, and metric is the total.
+// Sync is called once each SyncPeriod, and returns the replicas that there are to be. Current counts those that still
+// start too, and metric is the total over them.
 func (c *Controller) Sync(now time.Duration, current int, metric float64) int {
 	if c.recommendations == nil {
-		c.recommendations = []event{{now, current}}
+		c.recommendations = []recommendation{{now, current}}
 	}
-	desired := min(max(current, c.Min), c.Max)
-	if desired == current {
-		desired = c.limit(now, current, c.stabilise(now, current, c.recommend(current, metric)))
+	desired := current
+	if c.Min <= current && current <= c.Max {
+		desired = min(c.stabilise(now, current, c.recommend(current, metric)), max(current+upPods, 2*current))
 	}
-	if desired != current {
-		c.changes = append(c.changes, event{now, desired - current})
-	}
-	return desired
+	return min(max(desired, c.Min), c.Max)
 }
 
 // recommend works in thousandths, as the API carries no finer quantity.
@@ -67,21 +63,8 @@ func (c *Controller) recommend(current int, metric float64) int {
 
 // stabilise scales down only to the highest recommendation of the window.
 func (c *Controller) stabilise(now time.Duration, current, recommended int) int {
-	c.recommendations = append(since(c.recommendations, now-c.DownWindow), event{now, recommended})
-	highest := slices.MaxFunc(c.recommendations, func(a, b event) int { return a.replicas - b.replicas })
+	expired := func(r recommendation) bool { return r.at <= now-c.DownWindow }
+	c.recommendations = append(slices.DeleteFunc(c.recommendations, expired), recommendation{now, recommended})
+	highest := slices.MaxFunc(c.recommendations, func(a, b recommendation) int { return a.replicas - b.replicas })
 	return min(max(current, recommended), highest.replicas)
-}
-
-func (c *Controller) limit(now time.Duration, current, desired int) int {
-	c.changes = since(c.changes, now-policyPeriod)
-	atStart := current
-	for _, change := range c.changes {
-		atStart -= change.replicas
-	}
-	return max(min(desired, max(atStart+upPods, 2*atStart, current), c.Max), c.Min)
-}
-
-// since drops the events up to a time.
-func since(events []event, cutoff time.Duration) []event {
-	return slices.DeleteFunc(events, func(e event) bool { return e.at <= cutoff })
 }
