@@ -31,13 +31,16 @@ var (
 // layers is the table in docs/architecture.md: what each folder's code may import. All may also import
 // the plumbing in internal/, though the engine only agenda. A folder that is not listed belongs to its parent.
 var layers = map[string][]string{
-	"model/engine":             {},
-	"internal":                 {},
-	"internal/servers":         {"model/engine"},
-	"internal/servers/stored":  {"internal/servers", "model/record"},
-	"internal/recorded":        {}, // for tests
-	"internal/remote":          {},
-	"internal/probe":           slices.Concat(profiles, []string{"model/record", "internal/remote"}),
+	"model/engine":            {},
+	"internal":                {},
+	"internal/servers":        {"model/engine"},
+	"internal/servers/stored": {"internal/servers", "model/record"},
+	"internal/recorded":       {}, // for tests
+	"internal/remote":         {},
+	"internal/history":        slices.Concat(profiles, []string{"model/record"}),
+	"internal/probe": slices.Concat(profiles, []string{
+		"model/record", "internal/remote", "internal/history",
+	}),
 	"scenarios":                {},
 	"model/record":             {},
 	"model/internal/benchtool": slices.Concat(profiles, []string{"model/record"}),
@@ -50,9 +53,12 @@ var layers = map[string][]string{
 	"model/internal":           slices.Concat(belowModel, benchmarks, simulation),
 	"model":                    slices.Concat(belowModel, benchmarks, []string{"model/internal/sim", "model/internal"}),
 	"model/plan":               slices.Concat(belowModel, []string{"model/internal/sim"}),
-	"loadgen":                  slices.Concat(records, profiles, []string{"internal/probe", "internal/remote"}),
-	"loadgen/mock":             {"model/engine", "internal/servers"},
-	"reports":                  slices.Concat(belowModel, []string{"model", "model/plan"}),
+	"model/observe": slices.Concat(belowModel, []string{
+		"model/internal/sim", "model/internal", "model/internal/cost", "internal/history",
+	}),
+	"loadgen":      slices.Concat(records, profiles, []string{"internal/probe", "internal/remote"}),
+	"loadgen/mock": {"model/engine", "internal/servers"},
+	"reports":      slices.Concat(belowModel, []string{"model", "model/plan", "model/observe"}),
 }
 
 // online are the layers that may use the network. No other layer may import one of them.
