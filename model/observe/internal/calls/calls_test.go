@@ -190,6 +190,23 @@ func TestTwoLogsOfOneTimeCountOnce(t *testing.T) {
 	}
 }
 
+func TestASpendLogFromASpreadsheet(t *testing.T) {
+	for _, text := range []string{
+		"startTime;endTime;prompt_tokens;completion_tokens\n31.03.2025 12:00:00,5;31.03.2025 12:00:02,5;2.174;20\n",
+		"startTime,endTime,prompt_tokens,completion_tokens\n31 Mar 2025 12:00:00.5,31 Mar 2025 12:00:02.5,\"2,174\",20\n",
+	} {
+		log := mustRead(t, text)
+		for c := range log.All() {
+			if c.Prompt != 2174 || c.E2E() != 2*time.Second || c.Sent != 1743422400500*time.Millisecond {
+				t.Errorf("%q gives %+v", text, *c)
+			}
+		}
+		if log.Len != 1 {
+			t.Errorf("%q gives %d calls", text, log.Len)
+		}
+	}
+}
+
 func TestWholeSecondsAreSpread(t *testing.T) {
 	t.Parallel()
 	log := mustRead(t, strings.ReplaceAll(strings.Repeat(payload(0, "")+payload(1, ""), 10), ".5", ""))

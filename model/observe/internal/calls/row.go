@@ -58,7 +58,7 @@ func (r *row) get(names ...string) gjson.Result {
 	return gjson.Result{}
 }
 
-func (r *row) text(names ...string) string { return r.get(names...).String() }
+func (r *row) text(names ...string) string { return strings.TrimSpace(r.get(names...).String()) }
 
 // object returns a field that holds JSON, which a database's export has as text.
 func (r *row) object(names ...string) gjson.Result {
@@ -97,6 +97,9 @@ func (r *row) tokens(names ...string) int32 { return r.tokensIn(r.get(names...),
 
 func (r *row) tokensIn(v gjson.Result, name string) int32 {
 	n, _ := r.number(v, name, textfile.MaxTokens)
+	if n != math.Trunc(n) {
+		r.bad(name, "a whole number")
+	}
 	return int32(n)
 }
 

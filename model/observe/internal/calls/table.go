@@ -46,13 +46,31 @@ func (f *file) readExportedTable(t *table.Table, format *format) {
 	}
 	for t.Next() && f.proceed() {
 		f.row.reset()
+		before := f.damage.Count()
 		for i, column := range columns {
-			if !t.Blank(column) {
-				f.row.add(format.columns[i], gjson.Result{Type: gjson.String, Str: t.Text(column), Raw: t.Text(column)})
+			if !t.Blank(column) && f.damage.Count() == before {
+				text := plainCell(t, column, format.columns[i])
+				f.row.add(format.columns[i], gjson.Result{Type: gjson.String, Str: text, Raw: text})
 			}
 		}
-		f.readRow(format, t.Line())
+		if f.damage.Count() == before {
+			f.readRow(format, t.Line())
+		}
 	}
+}
+
+// plainCell undoes the ways in which a spreadsheet spells a count of tokens or a date.
+func plainCell(t *table.Table, column table.Column, name string) string {
+	text := t.Text(column)
+	if strings.HasSuffix(name, "_tokens") && !strings.EqualFold(text, "null") {
+		return strconv.Itoa(t.Count(column, 0))
+	}
+	if isDate := strings.HasSuffix(strings.ToLower(name), "time") && strings.Contains(text, ":"); isDate {
+		if _, plain := parseMoment(text); !plain {
+			return strconv.FormatInt(t.Date(column).Microseconds(), 10)
+		}
+	}
+	return text
 }
 
 // requestTable is the plain request table. Beside its three columns, it needs a time.
