@@ -161,11 +161,11 @@ func (s *scaler) highestThreshold(r rule, stride int) (best outcome) {
 // refine tries other windows and bounds, two at a time, for as long as the budget lasts.
 func (s *scaler) refine(best outcome) outcome {
 	const replaysEach, noticeable = 4, 0.995
+	// A longer window might save more on this scenario, and would be slow to see a surge that it lacks.
 	pairs := [][2]func(*rule){
 		{func(r *rule) { r.window = time.Minute }, func(r *rule) { r.window = 5 * time.Minute }},
 		{func(r *rule) { r.Min += max(r.Min/8, 1) }, func(r *rule) { r.Max = s.d.Replicas }},
 		{func(r *rule) { r.DownWindow = 2 * time.Minute }, func(r *rule) { r.DownWindow = 15 * time.Minute }},
-		{func(r *rule) { r.Min += max(r.Min/8, 1) }, func(r *rule) { r.window *= 2 }},
 	}
 	for _, pair := range pairs[:min(int(refineBudget/(2*replaysEach*s.Size)), len(pairs))] {
 		var found [2]outcome

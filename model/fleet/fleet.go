@@ -156,7 +156,7 @@ func (z *sizer) find(layouts []*layout) []*fleet {
 		fleets = z.shortlist(fleets, max(1, min(int(optionBudget/wholeRuns/z.whole.Size), mostOptions)))
 		for _, f := range fleets { // one at a time, as each takes much memory
 			z.begin("confirming " + z.describe(f.layout, f.d) + " on the whole scenario")
-			f.confirmOn(z.whole, z.sample)
+			z.confirmWhole(f)
 		}
 		fleets = z.ranked(fleets)
 	}

@@ -61,7 +61,7 @@ func (z *sizer) growth(best *fleet) []GrowthPoint {
 			// A larger fleet pools its load better.
 			const economy = 0.9
 			start := withTotal(best.ample, min(int(float64(total(best.d))*math.Pow(times, economy)), best.d.MostReplicas()))
-			fleets[i] = f.least(start, f.bench.holds)
+			fleets[i] = f.least(start, f.bench.holds, closeGuess)
 		}
 	})
 

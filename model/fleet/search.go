@@ -16,6 +16,9 @@ const (
 	finest = 100
 	// mostRounds bounds the tries at other settings. Each takes at least one replica away.
 	mostRounds = 4
+
+	// These are how far off a first guess may be, as shares of it.
+	roughGuess, closeGuess = 0.08, 0.02
 )
 
 // fleet is a layout with a size and settings.
@@ -60,14 +63,14 @@ func (f *fleet) panel() *lever.Panel {
 func (z *sizer) search(l *layout) []*fleet {
 	tuned := &fleet{layout: l, bench: z.sample}
 	fleets := []*fleet{tuned}
-	tuned.d = tuned.shrink(tuned.least(z.promising(tuned), tuned.bench.likely))
+	tuned.d = tuned.shrink(tuned.least(z.promising(tuned), tuned.bench.likely, roughGuess))
 	if l.base.Mode == z.given.Mode && len(l.apart) == 0 && (len(l.varied) == 0 || tuned.d == nil) {
 		plain := &fleet{layout: l, bench: z.sample, asItIs: true}
 		start := plain.apportioned(plain.panel().Present)
 		if tuned.d != nil {
 			start = withSizes(start, sizesOf(tuned.d))
 		}
-		plain.d = plain.shrink(plain.least(start, plain.bench.likely))
+		plain.d = plain.shrink(plain.least(start, plain.bench.likely, roughGuess))
 		if plain.d != nil && (tuned.d == nil || z.costOf(plain) < z.costOf(tuned)) {
 			tuned.d = plain.d
 		}
@@ -102,14 +105,15 @@ func (f *fleet) apportioned(d *deploy.Deployment) *deploy.Deployment {
 	return withSizes(c, sizes)
 }
 
-// least is the smallest fleet in the proportions of d that is good, or nil.
-func (f *fleet) least(d *deploy.Deployment, good func(*deploy.Deployment) bool) *deploy.Deployment {
+// least is the smallest fleet in the proportions of d that is good, or nil. The size of d is the first guess.
+func (f *fleet) least(d *deploy.Deployment, good func(*deploy.Deployment) bool, offBy float64) *deploy.Deployment {
 	guess, fewest := total(d), len(sizesOf(d))
 	// More replicas than requests would stand idle.
 	most := min(d.MostReplicas()-fewest*f.bench.survive, fewest*int(f.bench.Size+1))
 	grain := max(guess/finest, 1)
 	steps := search.Span{
-		Low: (fewest + grain - 1) / grain, High: most / grain, Guess: guess / grain, Step: guess / grain / 12,
+		Low: (fewest + grain - 1) / grain, High: most / grain, Guess: guess / grain,
+		Step: int(math.Round(offBy * float64(guess) / float64(grain))),
 	}
 	n := steps.Smallest(func(n int) bool { return good(withTotal(d, n*grain)) })
 	if n > steps.High {
@@ -171,21 +175,49 @@ func (z *sizer) improve(f *fleet) bool {
 // settle gives a fleet the size that holds with margin, takes back the changes that this can do without, and bounds
 // its queues.
 func (z *sizer) settle(f *fleet) {
-	f.ample = f.d
-	if f.d = f.least(f.d, f.bench.holds); f.d == nil {
+	if f.ample, f.d = f.d, f.least(f.d, f.bench.holds, closeGuess); f.d == nil {
 		return
 	}
-	if !f.asItIs {
-		f.simplify()
+	// Where luck or a route decides, a size may fail between two that hold.
+	for total(f.d)-2 >= len(sizesOf(f.d)) && total(f.d) < finest && f.bench.holds(withTotal(f.ample, total(f.d)-2)) {
+		f.d = f.least(withTotal(f.ample, total(f.d)-2), f.bench.holds, closeGuess)
+	}
+	if f.asItIs {
+		return
+	}
+	f.simplify()
+	f.d = f.least(f.d, f.bench.holds, closeGuess)
+	if !z.pinsLimits() {
 		f.guard()
 	}
 }
 
-// confirmOn moves a fleet from a sample to the whole.
-func (f *fleet) confirmOn(whole, sample *bench) {
+// scaleUp guesses the size of a fleet for the whole scenario from its size on the sample. A fleet needs a part in
+// proportion to its users, and a part for their luck that grows with the root. So a far smaller sample is first
+// repeated at a tenth of the users, which tells the two apart.
+func (z *sizer) scaleUp(f *fleet) (replicas, offBy float64) {
+	const tenth, mostEconomy = 0.1, 0.8
+	few := z.sample.users
+	perFew := (float64(total(f.d)) - 0.5) / few
+	if few > tenth/2 {
+		return math.Ceil(perFew), roughGuess
+	}
+	middle := &fleet{layout: f.layout, bench: z.grown(z.sample, tenth/few)}
+	d := middle.least(withTotal(f.d, min(int(perFew*tenth)+1, f.d.MostReplicas())), middle.bench.likely, roughGuess)
+	if d == nil {
+		return perFew, roughGuess
+	}
+	perTenth := (float64(total(d)) - 0.5) / tenth
+	luck := max(perFew-perTenth, 0) / (1/math.Sqrt(few) - 1/math.Sqrt(tenth))
+	return max(perTenth-luck*(1/math.Sqrt(tenth)-1), mostEconomy*perTenth), closeGuess
+}
+
+// confirmWhole moves a fleet from the sample to the whole scenario.
+func (z *sizer) confirmWhole(f *fleet) {
+	guess, offBy := z.scaleUp(f)
+	whole := z.whole
 	f.bench = whole
-	guess := min(int(float64(total(f.d))/sample.users), f.d.MostReplicas())
-	if f.d = f.least(withTotal(f.d, guess), whole.likely); f.d == nil {
+	if f.d = f.least(withTotal(f.d, min(int(guess), f.d.MostReplicas())), whole.likely, offBy); f.d == nil {
 		return
 	}
 	grain := max(total(f.d)/finest, 1)

@@ -35,42 +35,37 @@ func (z *sizer) promising(f *fleet) *deploy.Deployment {
 	if z.curve.Max() >= lever.SomeReuse {
 		policy = lever.CacheAware
 	}
-	for _, routed := range z.routes(f, d) {
-		if lever.PolicyOf(routed) == policy {
+	for _, routed := range p.Routes(d) {
+		if lever.PolicyOf(routed) == policy && !z.pinned(lever.RouterPolicy) {
 			return routed
 		}
 	}
 	return d
 }
 
-// routes lists d with each other routing policy.
-func (z *sizer) routes(f *fleet, d *deploy.Deployment) []*deploy.Deployment {
-	if z.pinned(lever.RouterPolicy) {
-		return nil
+// alternatives lists d with one of plan's levers moved.
+func (z *sizer) alternatives(f *fleet, d *deploy.Deployment) (others []*deploy.Deployment) {
+	p, own := f.panel(), f.bench.of(f.d).own()
+	full := &evaluate.Stress{Summary: own.Summary, Work: own.Work, Capacity: p.Measure(d).Capacity}
+	for _, shape := range p.Shapes(z.curve.Max()) {
+		if !shape.LastResort {
+			others = append(others, shape.Options(d, full)...)
+		}
 	}
-	p := f.panel()
-	return slices.DeleteFunc(append(p.Routes(d), p.Undo(d, lever.RouterPolicy)), func(other *deploy.Deployment) bool {
-		return lever.PolicyOf(other) == lever.PolicyOf(d)
-	})
-}
-
-// alternatives lists d with one setting changed.
-func (z *sizer) alternatives(f *fleet, d *deploy.Deployment) []*deploy.Deployment {
-	p := f.panel()
-	others := z.routes(f, d)
-	if len(f.apart) == 0 && !d.PriorityScheduling && !z.pinned(lever.Priorities) {
-		others = append(p.Prioritized(d), others...)
-	}
-	if z.pinsLimits() {
-		return others
-	}
-	if !lever.IsOpen(p.Present) {
+	others = append(others, p.Undo(d, lever.RouterPolicy))
+	if !z.pinsLimits() && !lever.IsOpen(p.Present) {
 		others = append(others, p.Limited(d), p.Lift(d))
 	}
-	if allowsShedding(f.bench.Scenario) {
-		others = append(others, f.shedding(d)...)
+	if !z.pinsLimits() && allowsShedding(f.bench.Scenario) {
+		others = append(others, shedding(p, d, full)...)
 	}
-	return others
+	return slices.DeleteFunc(others, func(other *deploy.Deployment) bool {
+		changes := p.Changes(other)
+		pointless := len(f.apart) > 0 && slices.Contains(changes, lever.Priorities)
+		return pointless || slices.ContainsFunc(changes, func(key string) bool {
+			return key != lever.RouterLimits && z.pinned(key)
+		})
+	})
 }
 
 // allowsShedding reports whether a smaller fleet might meet the SLO by turning requests away.
@@ -81,23 +76,16 @@ func allowsShedding(s *scenarios.Scenario) bool {
 	return allows(&s.SLO) || slices.ContainsFunc(s.Streams, func(st scenarios.Stream) bool { return allows(&st.SLO) })
 }
 
-// shedding lists d under a few values of the limits that suit it best.
-func (f *fleet) shedding(d *deploy.Deployment) (limited []*deploy.Deployment) {
-	p := f.panel()
-	if len(p.Targets.Waits()) == 0 {
+// shedding lists d under a few values of the limit that suits it best.
+func shedding(p *lever.Panel, d *deploy.Deployment, full *evaluate.Stress) (limited []*deploy.Deployment) {
+	limits := p.Limits(d, full)
+	if len(p.Targets.Waits()) == 0 || len(limits) == 0 {
 		return nil
 	}
-	full := &evaluate.Stress{Summary: f.bench.of(f.d).own().Summary, Capacity: p.Measure(d).Capacity}
-	limits := p.Limits(d, full)
-	timeout := slices.IndexFunc(limits, func(l lever.Limit) bool { return l.Key == lever.WaitingTimeout })
-	for i, l := range limits {
-		if i != max(timeout, 0) {
-			continue
-		}
-		for _, share := range []float64{1.25, 1, 0.7, 0.4} {
-			value := min(max(math.Round(share*l.Guess/l.Grain), 1)*l.Grain, l.Most)
-			limited = append(limited, l.With(p.Lift(d), value))
-		}
+	l := slices.MinFunc(limits, timeoutFirst)
+	for _, share := range []float64{1.25, 1, 0.7, 0.4} {
+		value := min(max(math.Round(share*l.Guess/l.Grain), 1)*l.Grain, l.Most)
+		limited = append(limited, l.With(p.Lift(d), value))
 	}
 	return limited
 }
@@ -145,7 +133,7 @@ func (f *fleet) guard() {
 	s := choose.New(own, choose.OverloadOf(p.Workload, f.d), 0)
 	least := b.of(f.d).own().Summary.Final.Goodput - mostHarm
 	limits := s.LimitsOf(s.Now)
-	slices.SortStableFunc(limits, func(a, b lever.Limit) int { return rankOf(a) - rankOf(b) })
+	slices.SortStableFunc(limits, timeoutFirst)
 	for _, l := range limits[:min(len(limits), 2)] {
 		c := s.Safest(f.d, l)
 		if c != nil && b.of(c.Deployment).own().Summary.Final.Goodput >= least && b.holds(c.Deployment) {
@@ -155,12 +143,15 @@ func (f *fleet) guard() {
 	}
 }
 
-// rankOf puts first a time-out, which turns away only those that would be late, and suits a fleet of any size.
-func rankOf(l lever.Limit) int {
-	if l.Key == lever.WaitingTimeout {
-		return 0
+// timeoutFirst prefers a time-out, which turns away only those that would be late, and suits a fleet of any size.
+func timeoutFirst(a, b lever.Limit) int {
+	switch lever.WaitingTimeout {
+	case a.Key:
+		return -1
+	case b.Key:
+		return 1
 	}
-	return 1
+	return 0
 }
 
 // settingsOf names those of d that the search chooses.

@@ -89,7 +89,7 @@ func grid(ctx context.Context, s *scenarios.Scenario, maker variant.Maker, axes 
 			return nil, err
 		}
 		c.deployment, c.assumed = v.Deployment, v.Assumed
-		if c.unscaled = maker.Unscaled(v.Deployment); v.MayNotFit(maker.Given) {
+		if c.unscaled = maker.Unscaled(v.Deployment); c.RuledOut == "" && v.MayNotFit(maker.Given) {
 			c.unscaled = variant.UnknownWeights
 		}
 	}

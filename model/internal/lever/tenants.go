@@ -30,7 +30,7 @@ func (p *Panel) byPatience() []string {
 // priorities also tries a small chunk. An urgent request still waits for the passes under way, so the two often pay
 // only together.
 func (p *Panel) priorities(d *deploy.Deployment, full *evaluate.Stress) []*deploy.Deployment {
-	options := p.Prioritized(d)
+	options := p.prioritized(d)
 	for _, option := range options {
 		if smaller := p.chunks(option, full); len(smaller) > 0 {
 			options = append(options, slices.MinFunc(smaller, func(a, b *deploy.Deployment) int {
@@ -41,8 +41,8 @@ func (p *Panel) priorities(d *deploy.Deployment, full *evaluate.Stress) []*deplo
 	return options
 }
 
-// Prioritized turns on the priorities that the streams carry. If they carry none, it ranks them by their targets.
-func (p *Panel) Prioritized(d *deploy.Deployment) []*deploy.Deployment {
+// prioritized turns on the priorities that the streams carry. If they carry none, it ranks them by their targets.
+func (p *Panel) prioritized(d *deploy.Deployment) []*deploy.Deployment {
 	engine := Engine(d)
 	lostOnTheWay := d.Router.Kind != "" && len(Router(d).Wire.DropsPriorityOn) > 0
 	if !engine.Takes(Priorities) || !engine.Wire.Priority || d.Mode == deploy.PD || lostOnTheWay {

@@ -8,6 +8,7 @@ import (
 	"github.com/spillway-llm/spillway/internal/units"
 	"github.com/spillway-llm/spillway/model/fleet"
 	"github.com/spillway-llm/spillway/model/plan"
+	"github.com/spillway-llm/spillway/model/record"
 	"github.com/spillway-llm/spillway/reports/internal/text"
 )
 
@@ -17,8 +18,8 @@ const OptionsNote = "Each option also meets the SLO on fresh draws, on a server 
 
 // Options sets the fleets of a sizing beside the present one.
 func Options(s *fleet.Sizing) *text.Table {
-	t := text.NewTable("fleet", "replicas", "GPUs", "an hour", "a month", "1M tokens", "saving", "goodput", "TTFT p99",
-		"decided by")
+	t := text.NewTable("fleet", "replicas", "GPUs", "an hour", "a month", "1M tokens", "vs now", "goodput", "rejected",
+		"TTFT p99", "decided by")
 	for i := range s.Options {
 		o := &s.Options[i]
 		name, replicas, decided := o.Name, units.Count(o.Replicas), ""
@@ -32,23 +33,37 @@ func Options(s *fleet.Sizing) *text.Table {
 			decided = MissedKeys([]plan.Miss{*o.Decided})
 		}
 		t.Add(name, replicas, units.Count(o.GPUs), Money(o.CostPerHour), Money(o.CostPerMonth),
-			Money(o.CostPerMillionTokens), saving(o.Saving), units.Share(o.Predicted.Final.Goodput),
+			Money(o.CostPerMillionTokens), againstNow(o.Saving), units.Share(o.Predicted.Final.Goodput), rejected(&o.Predicted),
 			text.Seconds(o.Predicted.TTFT.P99), decided)
 	}
 	p := &s.Present
 	now := []string{"now: " + p.Name, "", units.Count(p.GPUs), Money(p.CostPerHour), Money(p.CostPerMonth), "", ""}
 	if p.Predicted != nil {
-		now = append(now, units.Share(p.Predicted.Final.Goodput), text.Seconds(p.Predicted.TTFT.P99))
+		now = append(now, units.Share(p.Predicted.Final.Goodput), rejected(p.Predicted),
+			text.Seconds(p.Predicted.TTFT.P99))
 	}
 	t.Add(now...)
 	return WithoutEmptyColumns(t)
 }
 
-func saving(share float64) string {
-	if share < 0 {
-		return "-" + units.Share(-share)
+func againstNow(saving float64) string {
+	switch {
+	case saving <= -1:
+		return text.Figure(1-saving) + "x"
+	case saving < 0:
+		return "+" + units.Share(-saving)
+	case saving > 0:
+		return "-" + units.Share(saving)
 	}
-	return units.Share(share)
+	return "0%"
+}
+
+// rejected is empty for none, so that the column goes if no fleet sheds.
+func rejected(s *record.Summary) string {
+	if s.Outcomes.Rejected == 0 {
+		return ""
+	}
+	return units.Share(s.RejectedRate)
 }
 
 // Money is empty where there is no price.
@@ -129,8 +144,10 @@ func Days(a *fleet.Autoscaler) *text.Table {
 // Rule says what an autoscaler needs beside its query.
 func Rule(a *fleet.Autoscaler) string {
 	return fmt.Sprintf("The threshold is %s for each replica, and the window for scaling down %s. "+
-		"Pods are taken to be ready after %s, and need a termination grace period of %s.",
-		text.Exact(a.Threshold), text.Seconds(a.ScaleDownWindowS), text.Seconds(a.StartupS), text.Seconds(a.GraceS))
+		"Pods are taken to be ready after %s, and need a termination grace period of %s. "+
+		"It is tuned to this scenario: after a sharper surge, new replicas serve within about %s.",
+		text.Exact(a.Threshold), text.Seconds(a.ScaleDownWindowS), text.Seconds(a.StartupS), text.Seconds(a.GraceS),
+		text.Seconds(a.WindowS+a.StartupS))
 }
 
 // SetArguments are overrides as they are typed.
