@@ -35,7 +35,8 @@ func newDemoCommand(a *app) *cobra.Command {
 		Short: "Run the whole job on a simulated server, in about 30 s",
 		Long: `Replay an overload incident on the built-in simulated server, over real HTTP:
 measure the unbounded queue, fit, advise, and measure again with the advice
-applied. Then compare a shared-prefix load with and without HiCache.
+applied. Then compare a shared-prefix load with and without HiCache, and
+size a fleet for more of it.
 
 It needs no GPU, file or network, and leaves its runs and reports in a folder.`,
 		Example: `  spillway demo
@@ -87,10 +88,14 @@ func (d *demo) run(ctx context.Context) error {
 	if err := d.sharedPrefixes(ctx); err != nil {
 		return err
 	}
+	if err := d.sizeFleet(ctx); err != nil {
+		return err
+	}
 	if err := d.files.publish(ctx); err != nil {
 		return err
 	}
-	d.say("\nReports: %s and %s", printable(d.path(incidentPage)), printable(d.path(hiCachePage)))
+	d.say("\nReports: %s, %s and %s",
+		printable(d.path(incidentPage)), printable(d.path(hiCachePage)), printable(d.path(fleetPage)))
 	d.say("For your own server: spillway plan burst --url http://HOST:PORT")
 	if d.busy.Load() {
 		fmt.Fprintln(d.stderr, "warning: this machine was too busy to send on time, which blurs the figures; "+

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spillway-llm/spillway/internal/units"
 	"github.com/spillway-llm/spillway/model"
+	"github.com/spillway-llm/spillway/model/fleet"
 	"github.com/spillway-llm/spillway/model/plan"
 	"github.com/spillway-llm/spillway/model/record"
 	"github.com/spillway-llm/spillway/reports"
@@ -22,6 +23,7 @@ import (
 const (
 	incidentPage = "report.html"
 	hiCachePage  = "hicache.html"
+	fleetPage    = "fleet.html"
 
 	// The advised run is short. Slowing it keeps the time that it takes to upload the
 	// burst, which is compressed too, below the time of one prompt.
@@ -151,6 +153,33 @@ func (d *demo) sharedPrefixes(ctx context.Context) error {
 	return d.addReport(ctx, hiCachePage, page, without, with)
 }
 
+// sizeFleet finds the servers that more such agents need. It measures nothing.
+func (d *demo) sizeFleet(ctx context.Context) error {
+	agents, err := agentsAt(1)
+	if err == nil {
+		agents, err = agents.With("growth=4")
+	}
+	if err != nil {
+		return err
+	}
+	d.say("\n6. The fleet for four times as many agents, with a server to spare (predicted).")
+	sizing, err := fleet.Size(ctx, agents, d.fitted, fleet.Options{Survive: 1})
+	if err != nil {
+		return err
+	}
+	d.saySentences(sizing.Verdict)
+	d.files.writePage(ctx, d.path(fleetPage), reports.Page{
+		Title: "A fleet for more agents", Note: d.disclosure(), Scenario: agents, Deployment: d.fitted, Sizing: sizing,
+	})
+	return nil
+}
+
+func (d *demo) saySentences(text string) {
+	for _, sentence := range strings.SplitAfter(text, ". ") {
+		d.say("   %s", strings.TrimSpace(sentence))
+	}
+}
+
 // agentsAt is the agents' scenario with its time compressed so many times.
 func agentsAt(speed float64) (*scenarios.Scenario, error) {
 	text := fmt.Appendf(nil, demoAgents, demoAgentsRate*speed, scale(demoAgentsDuration, 1/speed))
@@ -162,9 +191,7 @@ func (d *demo) advise(ctx context.Context, s *scenarios.Scenario) (*plan.Advice,
 	if err != nil {
 		return nil, err
 	}
-	for _, sentence := range strings.SplitAfter(advice.Verdict, ". ") {
-		d.say("   %s", strings.TrimSpace(sentence))
-	}
+	d.saySentences(advice.Verdict)
 	if len(advice.Flags.Router) > 0 {
 		d.say("   Router: %s", units.ShellWords(advice.Flags.Router))
 	}

@@ -24,6 +24,11 @@ var (
 	// benchmarks read other tools' results.
 	benchmarks = []string{"model/internal/benchtool", "model/internal/totals"}
 	simulation = []string{"model/internal/sim", "model/internal/cost"}
+	// tuning proposes settings and evaluates them, for plans and for fleets.
+	tuning = []string{
+		"model/internal/evaluate", "model/internal/search", "model/internal/lever", "model/internal/choose",
+		"model/internal/hosttier", "model/internal/hitrate", "model/internal/flags", "model/internal/variant",
+	}
 	// belowModel is what package model offers to users, or rests on.
 	belowModel = slices.Concat(records, profiles, []string{"model/engine", "model/slo", "model/deploy"})
 )
@@ -52,13 +57,20 @@ var layers = map[string][]string{
 	"model/internal/sim":       slices.Concat(belowModel, []string{"model/internal/cost"}),
 	"model/internal":           slices.Concat(belowModel, benchmarks, simulation),
 	"model":                    slices.Concat(belowModel, benchmarks, []string{"model/internal/sim", "model/internal"}),
-	"model/plan":               slices.Concat(belowModel, []string{"model/internal/sim"}),
+	"model/plan":               slices.Concat(belowModel, tuning, []string{"model/internal/sim"}),
+	"model/fleet":              slices.Concat(belowModel, tuning, []string{"model/internal/sim", "model/plan"}),
 	"model/observe": slices.Concat(belowModel, []string{
 		"model/internal/sim", "model/internal", "model/internal/cost", "internal/history",
 	}),
 	"loadgen":      slices.Concat(records, profiles, []string{"internal/probe", "internal/remote"}),
 	"loadgen/mock": {"model/engine", "internal/servers"},
-	"reports":      slices.Concat(belowModel, []string{"model", "model/plan", "model/observe"}),
+	"reports":      slices.Concat(belowModel, []string{"model", "model/plan", "model/fleet", "model/observe"}),
+}
+
+func init() {
+	for _, layer := range tuning {
+		layers[layer] = slices.Concat(belowModel, tuning, []string{"model/internal/sim"})
+	}
 }
 
 // online are the layers that may use the network. No other layer may import one of them.

@@ -76,26 +76,11 @@ func startPrometheus(t *testing.T, series []scrapetest.Series, flags ...string) 
 	dir := t.TempDir()
 	var text bytes.Buffer
 	check(t, scrapetest.Write(&text, series))
-	saved, data, config := filepath.Join(
-		dir,
-		"history.om",
-	), filepath.Join(
-		dir,
-		"data",
-	), filepath.Join(
-		dir,
-		"config.yaml",
-	)
+	saved, data, config := filepath.Join(dir, "history.om"), filepath.Join(dir, "data"), filepath.Join(dir, "p.yaml")
 	check(t, os.WriteFile(saved, text.Bytes(), 0o600))
 	check(t, os.WriteFile(config, nil, 0o600))
-	if said, err := exec.Command(
-		"promtool",
-		"tsdb",
-		"create-blocks-from",
-		"openmetrics",
-		saved,
-		data,
-	).CombinedOutput(); err != nil {
+	load := exec.Command("promtool", "tsdb", "create-blocks-from", "openmetrics", saved, data)
+	if said, err := load.CombinedOutput(); err != nil {
 		t.Fatal(err, string(said))
 	}
 

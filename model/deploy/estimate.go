@@ -73,14 +73,17 @@ func (d *Deployment) decodingSide() side {
 func (d *Deployment) estimateFrom(was *Deployment, stated map[string]bool) error {
 	prefill := changeOf(hardware{was.GPU, was.prefillSide()}, hardware{d.GPU, d.prefillSide()})
 	decode := changeOf(hardware{was.GPU, was.decodingSide()}, hardware{d.GPU, d.decodingSide()})
-	if !prefill.moves() && !decode.moves() || was.Prefill.TokensPerS == 0 {
+	// With no costs, or those of another model, the overrides only describe a server.
+	unmeasured := was.Prefill.TokensPerS == 0 || was.Model != "" && !sameModel(was.Model, d.Model)
+	if unmeasured || !prefill.moves() && !decode.moves() {
 		return nil
 	}
 	// The overrides may tell of the model, which the measured server had too.
 	measured := was.Clone()
 	measured.Model, measured.dir, measured.WeightsGB = d.Model, d.dir, d.WeightsGB
 	measured.GPU, measured.TP = prefill.from.gpu, prefill.from.side.tp
-	e := estimate{d: d, measured: measured, weights: measured.weightBytes(), stated: stated}
+	e := estimate{d: d, measured: measured, stated: stated}
+	e.weights, e.precision = measured.weighed()
 	e.scaleCosts(prefill, decode)
 	if err := e.resizePools(prefill, decode); err != nil {
 		return err
@@ -91,10 +94,17 @@ func (d *Deployment) estimateFrom(was *Deployment, stated map[string]bool) error
 	return nil
 }
 
+func sameModel(a, b string) bool {
+	first, known := findPreset(a)
+	second, _ := findPreset(b)
+	return a == b || known && first.weights == second.weights
+}
+
 // estimate is the work of estimateFrom.
 type estimate struct {
 	d, measured *Deployment
 	weights     float64 // bytes; 0 if unknown
+	precision   precision
 	stated      map[string]bool
 	changed     []string
 }

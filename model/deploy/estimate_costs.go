@@ -1,12 +1,9 @@
 package deploy
 
-import (
-	"cmp"
-	"math"
-)
+import "math"
 
-// Each cost is scaled by what bounds it. These round figures were judged on published runs of two models, and are
-// scored on two others in docs/accuracy.md.
+// Each cost is scaled by what bounds it. These round figures were judged on published runs of four models: see
+// docs/accuracy.md.
 const (
 	// A faster GPU reaches less of its rated compute, so large kernels gain this power of the ratio, small ones less.
 	largeKernels, smallKernels = 0.75, 0.25
@@ -21,7 +18,7 @@ const (
 	mostReading = 0.95
 
 	// The error of an estimate has a part that any change brings, and one in proportion to its logarithm.
-	leastError, errorPerChange = 0.08, 0.15
+	leastError, errorPerChange = 0.12, 0.15
 	// TTFT also moves with what no cost scales: the processes of another shape, and the CPU of another machine.
 	otherShape, otherMachine = 0.15, 0.35
 )
@@ -29,7 +26,7 @@ const (
 func (e *estimate) scaleCosts(prefill, decode change) {
 	d := e.d
 	if prefill.moves() {
-		compute := prefill.ratio(e.teraFLOPS)
+		compute := prefill.ratio(e.precision.teraFLOPS)
 		split := func(s side) float64 { return unsplitPrefill + (1-unsplitPrefill)/float64(max(s.tp, 1)) }
 		faster := math.Pow(compute, largeKernels) * split(prefill.from.side) / split(prefill.to.side)
 		e.scaleNumber("prefill.tokens_per_s", &d.Prefill.TokensPerS, faster)
@@ -39,7 +36,7 @@ func (e *estimate) scaleCosts(prefill, decode change) {
 	}
 	if decode.moves() {
 		bandwidth := decode.ratio(func(g gpu) float64 { return g.bandwidthGBps })
-		small := math.Pow(decode.ratio(e.teraFLOPS), -smallKernels)
+		small := math.Pow(decode.ratio(func(g gpu) float64 { return g.bf16 }), -smallKernels)
 		reading := e.readingShare(decode)
 		e.scaleTime("decode.step", &d.Decode.Step, reading/bandwidth/decode.gpus()+(1-reading)*small)
 		// Further experts are read in pieces too small for the full bandwidth.
@@ -55,14 +52,6 @@ func (e *estimate) scaleCosts(prefill, decode change) {
 	for _, deviation := range []*float64{&d.Fit.MeanError, &d.Fit.P99Error} {
 		*deviation = min(threeFigures(math.Hypot(*deviation, beyond)), 1)
 	}
-}
-
-// teraFLOPS is the compute of a GPU for the model. Weights of eight bits or fewer run in fp8 where there is that.
-func (e *estimate) teraFLOPS(g gpu) float64 {
-	if a, err := e.measured.architecture(); err == nil && e.weights < (fullWeight+halfWeight)/2*a.weights.parameters {
-		return cmp.Or(g.fp8, g.bf16)
-	}
-	return g.bf16
 }
 
 // kvChange is how many times as much of a token's KV each GPU holds.

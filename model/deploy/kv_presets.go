@@ -8,20 +8,20 @@ import (
 )
 
 var (
-	llama70B   = architecture{layers: uniformLayers(80, 8, 128), parameters: 68e9, weights: weights{70.6e9, 69.5e9, 0}}
+	llama70B   = architecture{layers: uniformLayers(80, 8, 128), parameters: 68e9, weights: weights{70.6e9, 69.5e9, unstated}}
 	deepSeekV3 = architecture{
-		layers: make([]layer, 61), latentRank: 512, ropeDim: 64, parameters: 35e9, weights: weights{671e9, 37e9, halfWeight},
+		layers: make([]layer, 61), latentRank: 512, ropeDim: 64, parameters: 35e9, weights: weights{671e9, 37e9, fp8Weights},
 	}
 	gptOSSHeads = heads{count: 8, key: 64, value: 64}
 )
 
 // presets holds the shapes of well-known models.
 var presets = map[string]architecture{
-	"llama-3.1-8b":    {layers: uniformLayers(32, 8, 128), parameters: 6.9e9, weights: weights{8e9, 7.5e9, 0}},
+	"llama-3.1-8b":    {layers: uniformLayers(32, 8, 128), parameters: 6.9e9, weights: weights{8e9, 7.5e9, unstated}},
 	"llama-3.1-70b":   llama70B,
 	"llama-3.3-70b":   llama70B,
-	"qwen3-32b":       {layers: uniformLayers(64, 8, 128), parameters: 31e9, weights: weights{32.8e9, 32e9, 0}},
-	"qwen3-235b-a22b": {layers: uniformLayers(94, 4, 128), parameters: 20e9, weights: weights{235e9, 22e9, 0}},
+	"qwen3-32b":       {layers: uniformLayers(64, 8, 128), parameters: 31e9, weights: weights{32.8e9, 32e9, unstated}},
+	"qwen3-235b-a22b": {layers: uniformLayers(94, 4, 128), parameters: 20e9, weights: weights{235e9, 22e9, unstated}},
 	"deepseek-v3":     deepSeekV3,
 	"deepseek-v3.1":   deepSeekV3,
 	"deepseek-r1":     deepSeekV3,
@@ -32,10 +32,10 @@ var presets = map[string]architecture{
 	"deepseek-v4-flash": {
 		layers: uniformLayers(43, 1, 512), ropeDim: 64, indexDim: 128, parameters: 11e9,
 		compressRatios: slices.Concat([]int{0, 0}, slices.Repeat([]int{4, 128}, 20), []int{4}),
-		weights:        weights{284e9, 13e9, quarterWeight},
+		weights:        weights{284e9, 13e9, fp4Weights},
 	},
 	"gpt-oss-120b": {
-		family: "gpt_oss", parameters: 4.5e9, weights: weights{117e9, 5.1e9, quarterWeight},
+		family: "gpt_oss", parameters: 4.5e9, weights: weights{117e9, 5.1e9, fp4Weights},
 		layers: slices.Repeat([]layer{{kind: windowLayer, heads: gptOSSHeads}, {heads: gptOSSHeads}}, 18),
 	},
 }

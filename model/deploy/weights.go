@@ -2,39 +2,55 @@ package deploy
 
 import (
 	"cmp"
-	"regexp"
+	"fmt"
 	"slices"
 	"strings"
 )
 
-// Bytes of a parameter, the widest first. Four bits come with scales, and a few layers stay wider.
+// precision is how a checkpoint stores its weights.
+type precision int
+
 const (
-	fullWeight    = 2.0
-	halfWeight    = 1.0
-	quarterWeight = 0.56
+	unstated precision = iota
+	bf16Weights
+	fp8Weights
+	fp4Weights
+	int4Weights
 )
+
+// bytes is the size of a parameter. Four bits come with scales, and a few layers stay wider.
+func (p precision) bytes() float64 { return [...]float64{2, 2, 1, 0.56, 0.56}[p] }
+
+// teraFLOPS is the compute that a GPU has for such weights. Where it lacks their type, they are widened to bf16. Four
+// bits are usually multiplied with activations of eight.
+func (p precision) teraFLOPS(g gpu) float64 {
+	if p == fp8Weights && g.fp8 > 0 || p == fp4Weights && g.fp4 > 0 {
+		return g.fp8
+	}
+	return g.bf16
+}
+
+// precisionIn goes by the words of a name.
+func precisionIn(name string) precision {
+	has := func(words ...string) bool {
+		return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(strings.ToLower(name), word) })
+	}
+	switch {
+	case has("fp4"):
+		return fp4Weights
+	case has("int4", "awq", "gptq", "w4a"):
+		return int4Weights
+	case has("fp8", "int8", "w8a"):
+		return fp8Weights
+	}
+	return unstated
+}
 
 // weights is how large a model is, as far as that is known.
 type weights struct {
 	parameters float64 // all of them; 0 if unknown
 	active     float64 // those that one token passes through
-	bytesEach  float64 // as the checkpoint stores them; 0 if it does not say
-}
-
-var (
-	fourBits  = regexp.MustCompile(`(?i)fp4|int4|awq|gptq|w4a`)
-	eightBits = regexp.MustCompile(`(?i)fp8|int8|w8a`)
-)
-
-// bytesIn is the size of a parameter by the words of a name, or 0.
-func bytesIn(name string) float64 {
-	switch {
-	case fourBits.MatchString(name):
-		return quarterWeight
-	case eightBits.MatchString(name):
-		return halfWeight
-	}
-	return 0
+	stored     precision
 }
 
 // readWeights counts the parameters of a transformer's matrices, which is within a tenth for the usual families. It
@@ -68,52 +84,49 @@ func readWeights(file, model configKeys, layers int) weights {
 	return weights{
 		parameters: count(experts) + hidden*number("vocab_size"), // of the embeddings, a token reads only its own
 		active:     count(min(cmp.Or(number("num_experts_per_tok", "experts_per_token"), experts), experts)),
-		bytesEach:  cmp.Or(quantizedBytes(file), quantizedBytes(model)),
+		stored:     cmp.Or(quantizedTo(file), quantizedTo(model)),
 	}
 }
 
-func quantizedBytes(c configKeys) float64 {
-	const bitsOfAByte = 8
+func quantizedTo(c configKeys) precision {
 	quantization, _ := c.values["quantization_config"].(map[string]any)
-	if bits, _ := quantization["bits"].(float64); bits > 0 {
-		return min(max(bits/bitsOfAByte, quarterWeight), fullWeight)
+	if bits, stated := quantization["bits"].(float64); stated {
+		return precisionIn(fmt.Sprint("int", bits))
 	}
-	var words []string
-	for _, key := range []string{"quant_method", "quant_algo", "format"} {
-		word, _ := quantization[key].(string)
-		words = append(words, word)
-	}
-	return bytesIn(strings.Join(words, " "))
+	return precisionIn(fmt.Sprintln(quantization["quant_method"], quantization["quant_algo"], quantization["format"]))
 }
 
-// weightBytes is the size of the model that d has measured, or 0 if that is unknown. Where nothing says how it is
-// quantized, it is in the widest type that the server could have held, and have read in one step.
-func (d *Deployment) weightBytes() float64 {
-	if d.WeightsGB > 0 {
-		return d.WeightsGB * gigabyte
-	}
+// weighed is the size in bytes of the model that d has measured, or 0 if that is unknown, and its precision. Where
+// nothing states that, it is the widest that the server could have held, and have read in one step.
+func (d *Deployment) weighed() (bytes float64, p precision) {
 	g, known := findGPU(d.GPU)
 	gpus, left := d.prefillSide().modelGPUs(), g.usableBytes()-d.poolBytes()
-	a, err := d.architecture()
-	if err != nil || a.weights.parameters == 0 {
-		if known && d.poolBytes() > 0 { // an engine gives its pool what the weights leave
-			return max(left, 0) * gpus
+	a, _ := d.architecture()
+	w, stated := a.weights, d.WeightsGB*gigabyte
+	p = cmp.Or(precisionIn(d.modelName()), w.stored, bf16Weights)
+	if w.parameters == 0 {
+		if known && stated == 0 && d.poolBytes() > 0 { // an engine gives its pool what the weights leave
+			stated = max(left, 0) * gpus
 		}
-		return 0
+		return stated, p
 	}
-	widest := cmp.Or(bytesIn(d.modelName()), a.weights.bytesEach, fullWeight)
-	step := d.Costs()
-	possible := func(bytes float64) bool {
-		const leeway = 1.08 // an operator may give the engine more of the memory than is usual
-		fits := a.weights.parameters*bytes/gpus <= left+(leeway-1)*g.usableBytes()
-		readIn := a.weights.active * bytes / gpus / (g.bandwidthGBps * gigabyte)
-		return bytes <= widest && (!known || fits && (step.Step == 0 || readIn <= step.Step+step.StepRoot))
+	step := d.Decode.Step + d.Decode.PerRootRequest
+	possible := func(p precision) bool {
+		const roughly, leeway = 1.3, 0.08 // an operator may give the engine more of the memory than is usual
+		if stated > 0 {
+			return w.parameters*p.bytes() <= roughly*stated
+		}
+		fits := w.parameters*p.bytes()/gpus <= left+leeway*g.usableBytes()
+		readIn := w.active * p.bytes() / gpus / (g.bandwidthGBps * gigabyte)
+		return !known || fits && (step == 0 || readIn <= step.Seconds())
 	}
-	types := []float64{fullWeight, halfWeight}
-	if i := slices.IndexFunc(types, possible); i >= 0 {
-		return a.weights.parameters * types[i]
+	if p == bf16Weights && !possible(p) {
+		p = fp8Weights
 	}
-	return a.weights.parameters * quarterWeight
+	if p == fp8Weights && !possible(p) {
+		p = int4Weights
+	}
+	return cmp.Or(stated, w.parameters*p.bytes()), p
 }
 
 // modelName is Model without its folders, whose names say nothing of the checkpoint.

@@ -1,7 +1,6 @@
 package fleet
 
 import (
-	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -110,13 +109,12 @@ func (s *scaler) tune(signals []signal) outcome {
 	parallel.For(len(signals), func(i int) {
 		r := rule{Rule: bounds, signal: signals[len(signals)-1-i], window: firstWindow}
 		r.Target = s.atPeak(r.signal) / float64(s.d.Replicas)
-		found[i] = s.highestThreshold(r, 4)
+		found[i] = s.bestThreshold(r, 4)
 	})
-	best := cheapest(append(found, s.fixed))
-	if best.replay == s.fixed.replay {
-		return best
+	if !slices.ContainsFunc(found, outcome.exists) {
+		return s.fixed
 	}
-	return s.confirm(s.refine(best))
+	return s.confirm(s.refine(cheapest(found...)))
 }
 
 // atPeak is the mean of a signal while the fixed fleet is busiest.
@@ -126,9 +124,16 @@ func (s *scaler) atPeak(of signal) float64 {
 	return s.fixed.mean(of, end, length)
 }
 
-func cheapest(outcomes []outcome) outcome {
-	outcomes = slices.DeleteFunc(outcomes, func(o outcome) bool { return o.replay == nil })
-	return slices.MinFunc(outcomes, func(a, b outcome) int { return cmp.Compare(a.meanReplicas(), b.meanReplicas()) })
+func (o outcome) exists() bool { return o.replay != nil }
+
+// cheapest is the first of those that exist with the fewest replicas.
+func cheapest(outcomes ...outcome) (best outcome) {
+	for _, o := range outcomes {
+		if o.exists() && (!best.exists() || o.meanReplicas() < best.meanReplicas()) {
+			best = o
+		}
+	}
+	return best
 }
 
 // stepped is r with its threshold so many steps higher, as a round number that the API can carry.
@@ -138,8 +143,8 @@ func stepped(r rule, steps int) rule {
 	return r
 }
 
-// highestThreshold searches from that of r. Its outcome is empty if none meets the SLO.
-func (s *scaler) highestThreshold(r rule, stride int) (best outcome) {
+// bestThreshold searches from that of r for the highest that meets the SLO, and returns the cheapest that did, if any.
+func (s *scaler) bestThreshold(r rule, stride int) (best outcome) {
 	tried := map[float64]outcome{}
 	steps := search.Span{Low: 1, High: 2 * mostSteps, Guess: mostSteps, Step: stride}
 	steps.Largest(func(n int) bool {
@@ -151,32 +156,37 @@ func (s *scaler) highestThreshold(r rule, stride int) (best outcome) {
 		}
 		passes := s.passes(o.score)
 		if passes {
-			best = o
+			best = cheapest(best, o)
 		}
 		return passes
 	})
 	return best
 }
 
-// refine tries other windows and bounds, two at a time, for as long as the budget lasts.
+// refine tries other windows and bounds, two at a time, while that gains and the budget lasts.
 func (s *scaler) refine(best outcome) outcome {
-	const replaysEach, noticeable = 4, 0.995
-	// A longer window might save more on this scenario, and would be slow to see a surge that it lacks.
+	const replaysEach, noticeable, mostTries = 4, 0.995, 12
+	// A signal is faint in a small fleet, which a higher least keeps a rule out of. A longer window than these might
+	// save more on this scenario, and would be slow to see a surge that it lacks.
+	room := func(r *rule, parts int) int { return max((s.d.Replicas-r.Min)/parts, 1) }
 	pairs := [][2]func(*rule){
 		{func(r *rule) { r.window = time.Minute }, func(r *rule) { r.window = 5 * time.Minute }},
-		{func(r *rule) { r.Min += max(r.Min/8, 1) }, func(r *rule) { r.Max = s.d.Replicas }},
-		{func(r *rule) { r.DownWindow = 2 * time.Minute }, func(r *rule) { r.DownWindow = 15 * time.Minute }},
+		{func(r *rule) { r.Min += room(r, 10) }, func(r *rule) { r.Min += 1 + room(r, 4) }},
+		{func(r *rule) { r.Max = s.d.Replicas }, func(r *rule) { r.DownWindow = 15 * time.Minute }},
 	}
-	for _, pair := range pairs[:min(int(refineBudget/(2*replaysEach*s.Size)), len(pairs))] {
+	idle := 0
+	for try := 0; try < min(int(refineBudget/(2*replaysEach*s.Size)), mostTries) && idle < len(pairs); try++ {
 		var found [2]outcome
-		parallel.For(len(pair), func(i int) {
+		parallel.For(len(found), func(i int) {
 			r := best.rule
-			if pair[i](&r); r.Min < r.Max {
-				found[i] = s.highestThreshold(r, 1)
+			pairs[try%len(pairs)][i](&r)
+			if changed := r.Rule != best.rule.Rule || r.window != best.rule.window; changed && r.Min < s.d.Replicas {
+				found[i] = s.bestThreshold(r, 2)
 			}
 		})
-		if other := cheapest(append(found[:], best)); other.meanReplicas() < noticeable*best.meanReplicas() {
-			best = other
+		other := cheapest(best, found[0], found[1])
+		if idle++; other.meanReplicas() < noticeable*best.meanReplicas() {
+			best, idle = other, 0
 		}
 	}
 	return best
@@ -202,7 +212,7 @@ func (s *scaler) confirm(best outcome) outcome {
 		}
 		return holds
 	})
-	return cheapest([]outcome{s.fixed, held})
+	return cheapest(s.fixed, held)
 }
 
 func (s *scaler) day(o outcome) Day {

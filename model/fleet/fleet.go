@@ -72,9 +72,11 @@ func Size(ctx context.Context, s *scenarios.Scenario, d *deploy.Deployment, opt 
 	if err != nil {
 		return nil, err
 	}
-	fleets := z.find(layouts)
-	if len(fleets) == 0 && len(layouts) > 0 && z.dropMargin() {
-		fleets = z.find(layouts)
+	var fleets []*fleet
+	if len(layouts) > 0 {
+		if fleets = z.find(layouts); len(fleets) == 0 && z.dropMargin() {
+			fleets = z.find(layouts)
+		}
 	}
 	result := z.conclude(fleets)
 	if err := z.Err(); err != nil {

@@ -214,7 +214,9 @@ func (z *sizer) whyTooSlow(l *layout) string {
 
 // describe names a layout, with the settings of d if that is not nil.
 func (z *sizer) describe(l *layout, d *deploy.Deployment) string {
-	words := slices.Clone(l.varied)
+	words := slices.DeleteFunc(slices.Clone(l.varied), func(set string) bool { // those have words of their own
+		return d != nil && (strings.HasPrefix(set, "mode=") || strings.HasPrefix(set, lever.RouterPolicy+"="))
+	})
 	switch {
 	case l.base == nil || l.base.Mode == z.given.Mode && l.base.Mode != deploy.PD && len(l.apart) == 0 && d == nil:
 	case len(l.apart) > 0:

@@ -83,7 +83,7 @@ func (z *sizer) steps(d *deploy.Deployment) []string {
 	if d.GPU != "" {
 		on = " on " + d.GPU
 	}
-	start := fmt.Sprintf("Run %s%s, with %s each", countOf(d.Replicas, "replica"), on, countOf(d.ServerGPUs(), "GPU"))
+	start := fmt.Sprintf("Run %s of %s%s", countOf(d.Replicas, "replica"), countOf(d.ServerGPUs(), "GPU"), on)
 	if d.Mode != deploy.PD {
 		if total(d) > d.Replicas {
 			start += ", for the streams that have none of their own"

@@ -62,10 +62,17 @@ func (z *sizer) alternatives(f *fleet, d *deploy.Deployment) (others []*deploy.D
 	return slices.DeleteFunc(others, func(other *deploy.Deployment) bool {
 		changes := p.Changes(other)
 		pointless := len(f.apart) > 0 && slices.Contains(changes, lever.Priorities)
-		return pointless || slices.ContainsFunc(changes, func(key string) bool {
+		return pointless || f.blindsRouter(other) || slices.ContainsFunc(changes, func(key string) bool {
 			return key != lever.RouterLimits && z.pinned(key)
 		})
 	})
+}
+
+// blindsRouter reports whether a fleet that must survive a loss would turn off its router's retries or its breaker,
+// as a new limit asks. Those are what take a dead replica out before its health checks do.
+func (f *fleet) blindsRouter(d *deploy.Deployment) bool {
+	was, is := &f.base.Router, &d.Router
+	return f.bench.survive > 0 && (is.Attempts != was.Attempts || is.NoBreaker != was.NoBreaker)
 }
 
 // allowsShedding reports whether a smaller fleet might meet the SLO by turning requests away.
@@ -136,7 +143,7 @@ func (f *fleet) guard() {
 	slices.SortStableFunc(limits, timeoutFirst)
 	for _, l := range limits[:min(len(limits), 2)] {
 		c := s.Safest(f.d, l)
-		if c != nil && b.of(c.Deployment).own().Summary.Final.Goodput >= least && b.holds(c.Deployment) {
+		if c != nil && !f.blindsRouter(c.Deployment) && b.of(c.Deployment).own().Summary.Final.Goodput >= least && b.holds(c.Deployment) {
 			f.d = c.Deployment
 			return
 		}

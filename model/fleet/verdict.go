@@ -119,6 +119,9 @@ func (z *sizer) answer(r *Sizing, smallerMisses string) (sentences []string) {
 	}
 	sentences = append(sentences, fmt.Sprintf("The cheapest fleet that %s has %s on %s (%s).",
 		meets, size, countOf(o.GPUs, "GPU"), o.Name))
+	if z.Survive > 0 {
+		sentences = append(sentences, "That leaves out the requests that a replica holds as it fails.")
+	}
 	if o.CostPerHour != nil {
 		sentences = append(sentences, fmt.Sprintf("It costs %s an hour, %s a month, and %s a million tokens.",
 			units.Money(*o.CostPerHour), units.Money(*o.CostPerMonth), units.Money(*o.CostPerMillionTokens)))
@@ -144,7 +147,7 @@ func (z *sizer) againstPresent(r *Sizing) []string {
 	} else if p.Predicted != nil && z.whole.passes(z.whole.of(z.given).own()) {
 		standing = "which meets the SLO with less margin than that"
 	}
-	sentence := fmt.Sprintf("That is %s the present fleet of %s, %s", against, countOf(p.GPUs, "GPU"), standing)
+	sentence := fmt.Sprintf("It takes %s the present fleet of %s, %s", against, countOf(p.GPUs, "GPU"), standing)
 	if p.MaxGrowth > 0 {
 		atLeast := map[bool]string{true: "at least "}[p.GrowthOpen]
 		sentence += fmt.Sprintf(", and holds up to a growth of %s%g", atLeast, p.MaxGrowth)

@@ -7,15 +7,11 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/spillway-llm/spillway/model"
 	"github.com/spillway-llm/spillway/model/deploy"
 	"github.com/spillway-llm/spillway/model/record"
 )
-
-// unseenModels were left out while the estimate for other hardware was built.
-var unseenModels = []string{"openai/gpt-oss-120b", "Qwen/Qwen3.5-397B-A17B"}
 
 // hardwareSubjects has one for each system, which is estimated on every other that differs in its GPU alone, or has
 // twice or half its TP.
@@ -25,9 +21,8 @@ func hardwareSubjects(systems []tabled, fits string) (subjects []subject) {
 		if len(others) == 0 {
 			continue
 		}
-		unseen := slices.Contains(unseenModels, from.rows[0]["model"])
-		subjects = append(subjects, subject{"Hardware " + from.rows[0]["model"], unseen, func(string) ([]score, error) {
-			return from.scoreEstimates(others, unseen, fits)
+		subjects = append(subjects, subject{"Hardware " + from.rows[0]["model"], false, func(string) ([]score, error) {
+			return from.scoreEstimates(others, fits)
 		}})
 	}
 	return subjects
@@ -45,9 +40,9 @@ func (t tabled) moveTo(other tabled) string {
 	case !same("model", "engine", "precision") || max(a.number("tp"), b.number("tp")) > machine:
 		return ""
 	case !same("gpu") && same("tp", "ep"):
-		return "another GPU"
+		return "Another GPU"
 	case same("gpu") && (ratio == 2 || ratio == 0.5) && (same("ep") || a["ep"] == a["tp"] && b["ep"] == b["tp"]):
-		return "twice or half the TP"
+		return "Twice or half the TP"
 	}
 	return ""
 }
@@ -75,7 +70,7 @@ func (t tabled) fitWhole(folder string) (*model.Deployment, error) {
 	return d.With(known...)
 }
 
-func (t tabled) scoreEstimates(others []tabled, unseen bool, fits string) (scores []score, err error) {
+func (t tabled) scoreEstimates(others []tabled, fits string) (scores []score, err error) {
 	fitted, err := t.fitWhole(fits)
 	if err != nil {
 		return nil, err
@@ -93,8 +88,8 @@ func (t tabled) scoreEstimates(others []tabled, unseen bool, fits string) (score
 				continue // the baseline needs the same load
 			}
 			one := score{
-				system: t.moveTo(other), unseen: unseen, fitted: estimated, measured: test.point().measured,
-				run:      strings.Join(slices.Concat([]string{test["model"], test["precision"]}, t.hardware(), other.hardware()), " "),
+				system: t.moveTo(other), fitted: estimated, measured: test.point().measured,
+				run:      test["model"],
 				baseline: bySpecSheet(t.rows[i], test),
 			}
 			s, err := test.scenario()
@@ -126,13 +121,7 @@ func bySpecSheet(from, to row) record.Summary {
 }
 
 func hardwareTables(scores []score) string {
-	var rows []group
-	for _, set := range groupBy(scores, kindOfSet) {
-		rows = append(rows, group{"**" + set.name + "**", set.scores})
-		moves := groupBy(set.scores, bySystem)
-		slices.SortFunc(moves, func(a, b group) int { return strings.Compare(a.name, b.name) })
-		rows = append(rows, moves...)
-	}
+	rows := slices.Concat([]group{{"**All**", scores}}, groupBy(scores, bySystem), groupBy(scores, func(s score) string { return s.run }))
 	held := 0
 	for _, s := range scores {
 		if bounds := s.ours.Interval.ITLMean; bounds[0] <= s.measured.ITL.Mean && s.measured.ITL.Mean <= bounds[1] {
