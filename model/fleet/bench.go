@@ -18,6 +18,9 @@ const (
 	roughBudget    = 4000
 	mostRoughDraws = 4
 
+	// A fleet that misses the SLO is still run to the end, for its figures, on up to so many requests.
+	wholeUpTo = 5 * sampleRequests
+
 	// likelyUtilisation is about where queues start to break an SLO.
 	likelyUtilisation = 0.7
 )

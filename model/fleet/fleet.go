@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sort"
 
 	"github.com/spillway-llm/spillway/internal/parallel"
 	"github.com/spillway-llm/spillway/internal/units"
@@ -27,6 +28,8 @@ const (
 	mostOptions  = 5
 	wholeRuns    = 8
 	optionBudget = 4_000_000
+	// A fleet that costs farBehind times the best on a sample is not simulated whole.
+	farBehind = 1.5
 )
 
 // Options adjust [Size]. The zero value is ready to use.
@@ -155,7 +158,8 @@ func (z *sizer) find(layouts []*layout) []*fleet {
 	parallel.For(len(fleets), func(i int) { z.settle(fleets[i]) })
 	fleets = z.ranked(fleets)
 	if z.sample != z.whole {
-		fleets = z.shortlist(fleets, max(1, min(int(optionBudget/wholeRuns/z.whole.Size), mostOptions)))
+		near := sort.Search(len(fleets), func(i int) bool { return z.costOf(fleets[i]) > farBehind*z.costOf(fleets[0]) })
+		fleets = z.shortlist(fleets, max(1, min(int(optionBudget/wholeRuns/z.whole.Size), near)))
 		for _, f := range fleets { // one at a time, as each takes much memory
 			z.begin("confirming " + z.describe(f.layout, f.d) + " on the whole scenario")
 			z.confirmWhole(f)

@@ -11,6 +11,7 @@ import (
 	"github.com/spillway-llm/spillway/model/deploy"
 	"github.com/spillway-llm/spillway/model/internal/evaluate"
 	"github.com/spillway-llm/spillway/model/internal/search"
+	"github.com/spillway-llm/spillway/model/internal/sim"
 	"github.com/spillway-llm/spillway/model/plan"
 )
 
@@ -92,9 +93,14 @@ func (z *sizer) present(needed int) Present {
 		return p
 	}
 	b, core := z.whole, plus(z.given, -z.Survive)
-	own := b.of(z.given).own()
-	if own.Summary.Requests == 0 && b.Size <= 5*sampleRequests {
+	var own evaluate.Score
+	switch hopeless := 4*total(z.given) < needed; {
+	case b.Size <= wholeUpTo:
 		own = b.Undergo(z.given, evaluate.Ordeal{Whole: true})
+	case hopeless:
+		own.Result = &sim.Result{}
+	default:
+		own = b.of(z.given).own()
 	}
 	if own.Summary.Requests > 0 {
 		p.Predicted = &own.Summary

@@ -196,13 +196,13 @@ func (z *sizer) settle(f *fleet) {
 // proportion to its users, and a part for their luck that grows with the root. So a far smaller sample is first
 // repeated at a tenth of the users, which tells the two apart.
 func (z *sizer) scaleUp(f *fleet) (replicas, offBy float64) {
-	const tenth, mostEconomy = 0.1, 0.8
+	const tenth, mostEconomy = 0.1, 0.9
 	few := z.sample.users
 	perFew := (float64(total(f.d)) - 0.5) / few
 	if few > tenth/2 {
 		return math.Ceil(perFew), roughGuess
 	}
-	middle := &fleet{layout: f.layout, bench: z.grown(z.sample, tenth/few)}
+	middle := &fleet{layout: f.layout, bench: z.grown(z.whole, tenth)}
 	d := middle.least(withTotal(f.d, min(int(perFew*tenth)+1, f.d.MostReplicas())), middle.bench.likely, roughGuess)
 	if d == nil {
 		return perFew, roughGuess
@@ -232,7 +232,6 @@ func (z *sizer) confirmWhole(f *fleet) {
 
 // decided finds the target that the next smaller fleet misses, and a clause on it. They are empty if none is smaller.
 func (f *fleet) decided() (miss *evaluate.Miss, clause string) {
-	const wholeUpTo = 5 * sampleRequests
 	fewer := total(f.d) - max(total(f.d)/finest, 1)
 	if fewer < len(sizesOf(f.d)) {
 		return nil, ""

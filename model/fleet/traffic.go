@@ -19,10 +19,10 @@ import (
 const (
 	// sampleRequests are enough to compare kinds of fleet on. A scenario of up to twice as many is its own sample.
 	sampleRequests = 20_000
-	// A sample keeps about sampleReplicas, since a smaller fleet pools its load less well, and lasts at least
-	// shortestSample, so that queues build and caches fill.
-	sampleReplicas = 16
-	shortestSample = 10 * time.Minute
+	// A sample of fewer users needs fewestSampled replicas to tell fleets apart. One that is also cut to the peak
+	// keeps sampleReplicas, and lasts at least shortestSample, so that queues build and caches fill.
+	fewestSampled, sampleReplicas = 3, 16
+	shortestSample                = 10 * time.Minute
 
 	mostParts = 2048
 	// peakShare is how much of a scenario counts as its peak.
@@ -143,7 +143,11 @@ func (z *sizer) sampleOf(whole *bench, d *deploy.Deployment) *bench {
 		return whole
 	}
 	growth := growthOf(whole.Scenario)
-	fewer := growth / max(1, min(excess, float64(whole.guess(d))/sampleReplicas))
+	replicas := float64(whole.guess(d))
+	fewer := growth / max(1, min(excess, replicas/sampleReplicas))
+	if replicas/fewestSampled >= excess/2 { // it can keep all of the time, and with that the caches' history
+		fewer = growth / min(excess, replicas/fewestSampled)
+	}
 	if fewer > 1/2.0 {
 		fewer = min(math.Ceil(fewer), growth) // a fraction of a trace is a noisier sample
 	}
