@@ -114,7 +114,7 @@ func (c *client) describe(s *scenarios.Scenario) (record.Meta, error) {
 		Shard: c.Shard, Shards: c.Shards, Server: c.facts.Server, Warnings: c.warnings,
 	}
 	onePlainStream := len(s.Streams) == 1 && s.Streams[0].Turns <= 1
-	asWritten := c.Shards <= 1 && cmp.Or(s.Load, 1) == 1
+	asWritten := c.Shards <= 1 && cmp.Or(s.Load, 1) == 1 && cmp.Or(s.Growth, 1) == 1
 	if onePlainStream && asWritten {
 		meta.Concurrency = s.Streams[0].Arrivals.Concurrency
 	}

@@ -8,9 +8,9 @@ import (
 )
 
 // Page is what an HTML report shows: Runs, a Plan, a Sweep, a Sizing and an Observation, with the Scenario whose
-// targets the charts mark, the Deployment that the predictions assumed, and further Warnings. Title, Note, Version and the Command
-// that makes the report again, which must hold no secret, frame it.
-// Every field may be left out, and its part of the page with it.
+// targets the charts mark, the Deployment that the predictions assumed, and further Warnings. Title, Note, Version and
+// the Command that makes the report again, which must hold no secret, frame it. Every field may be left out, and its
+// part of the page with it.
 type Page = page.Page
 
 // RunResult is a Run, with what else is known of it: a Label in place of its name, the Prediction that replays it,

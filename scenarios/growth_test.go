@@ -69,7 +69,8 @@ func TestGrowthRepeatsATraceForNewUsers(t *testing.T) {
 	}{{"5", 5}, {"2.5", 2.5}, {"0.5", 0.5}} {
 		s := grown(t, chats(), test.growth)
 		attempts := sent(s, Draw{})
-		if want := test.times * float64(len(base)); math.Abs(float64(len(attempts))-want) > 80 || s.Size() != int(want) {
+		if want := test.times * float64(len(base)); math.Abs(float64(len(attempts))-want) > 80 ||
+			s.Size() != int(want) {
 			t.Errorf("growth %s: %d requests and a size of %d, want %v", test.growth, len(attempts), s.Size(), want)
 		}
 		// Shared prefixes would raise the reuse, and broken conversations lower it.

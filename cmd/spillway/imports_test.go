@@ -25,13 +25,17 @@ var (
 	benchmarks = []string{"model/internal/benchtool", "model/internal/totals"}
 	simulation = []string{"model/internal/sim", "model/internal/cost"}
 	// tuning proposes settings and evaluates them, for plans and for fleets.
-	tuning = []string{
-		"model/internal/evaluate", "model/internal/search", "model/internal/lever", "model/internal/choose",
-		"model/internal/hosttier", "model/internal/hitrate", "model/internal/flags", "model/internal/variant",
-	}
+	tuning = inModel("search", "hitrate", "variant", "evaluate", "lever", "hosttier", "choose", "flags")
 	// belowModel is what package model offers to users, or rests on.
 	belowModel = slices.Concat(records, profiles, []string{"model/engine", "model/slo", "model/deploy"})
 )
+
+func inModel(packages ...string) (folders []string) {
+	for _, name := range packages {
+		folders = append(folders, "model/internal/"+name)
+	}
+	return folders
+}
 
 // layers is the table in docs/architecture.md: what each folder's code may import. All may also import
 // the plumbing in internal/, though the engine only agenda. A folder that is not listed belongs to its parent.
@@ -57,6 +61,14 @@ var layers = map[string][]string{
 	"model/internal/sim":       slices.Concat(belowModel, []string{"model/internal/cost"}),
 	"model/internal":           slices.Concat(belowModel, benchmarks, simulation),
 	"model":                    slices.Concat(belowModel, benchmarks, []string{"model/internal/sim", "model/internal"}),
+	"model/internal/search":    {},
+	"model/internal/hitrate":   records,
+	"model/internal/variant":   belowModel,
+	"model/internal/evaluate":  slices.Concat(belowModel, inModel("sim")),
+	"model/internal/lever":     slices.Concat(belowModel, inModel("evaluate")),
+	"model/internal/hosttier":  slices.Concat(belowModel, inModel("sim", "evaluate", "hitrate", "search")),
+	"model/internal/choose":    slices.Concat(belowModel, inModel("evaluate", "lever", "search")),
+	"model/internal/flags":     slices.Concat(belowModel, inModel("hosttier", "lever")),
 	"model/plan":               slices.Concat(belowModel, tuning, []string{"model/internal/sim"}),
 	"model/fleet":              slices.Concat(belowModel, tuning, []string{"model/internal/sim", "model/plan"}),
 	"model/observe": slices.Concat(belowModel, []string{
@@ -65,12 +77,6 @@ var layers = map[string][]string{
 	"loadgen":      slices.Concat(records, profiles, []string{"internal/probe", "internal/remote"}),
 	"loadgen/mock": {"model/engine", "internal/servers"},
 	"reports":      slices.Concat(belowModel, []string{"model", "model/plan", "model/fleet", "model/observe"}),
-}
-
-func init() {
-	for _, layer := range tuning {
-		layers[layer] = slices.Concat(belowModel, tuning, []string{"model/internal/sim"})
-	}
 }
 
 // online are the layers that may use the network. No other layer may import one of them.

@@ -72,6 +72,7 @@ var writers = []string{
 	"predict $IN/run --deployment $IN/d.yaml --replications 2 --json",
 	"plan $IN/s.yaml --deployment $IN/d.yaml --replications 2 --html $OUT/plan.html",
 	"sweep $IN/s.yaml --deployment $IN/d.yaml --vary replicas=1,2 --csv $OUT/s.csv --html $OUT/s.html",
+	"size $IN/s.yaml --deployment $IN/d.yaml --keda $OUT/scaler.yaml --html $OUT/size.html",
 	"cache $IN/s.yaml --csv $OUT/curve.csv",
 	"gate $IN/run --baseline $IN/run --junit $OUT/gate.xml --markdown $OUT/gate.md",
 	"report $IN/run --deployment $IN/d.yaml --out $OUT/report.html",

@@ -1,20 +1,14 @@
 package main
 
 import (
-	"bufio"
-	"bytes"
 	"encoding/pem"
 	"fmt"
-	"io"
 	"math"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
-	"net/url"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -22,6 +16,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/spillway-llm/spillway/internal/history/scrapetest"
+	"github.com/spillway-llm/spillway/internal/recorded/promtest"
 	"github.com/spillway-llm/spillway/model"
 	"github.com/spillway-llm/spillway/scenarios"
 )
@@ -65,43 +60,6 @@ func production(t *testing.T) (series []scrapetest.Series, requests int, meanTTF
 	return append(series, scrape(0, `instance="c",model_name="other"`)...), requests, meanTTFT / float64(requests)
 }
 
-// startPrometheus loads a history with promtool, and serves it on loopback until the test ends.
-func startPrometheus(t *testing.T, series []scrapetest.Series, flags ...string) *url.URL {
-	t.Helper()
-	for _, program := range []string{"prometheus", "promtool"} {
-		if _, err := exec.LookPath(program); err != nil && os.Getenv("SPILLWAY_NEED_PROMETHEUS") == "" {
-			t.Skip(program, "is not installed")
-		}
-	}
-	dir := t.TempDir()
-	var text bytes.Buffer
-	check(t, scrapetest.Write(&text, series))
-	saved, data, config := filepath.Join(dir, "history.om"), filepath.Join(dir, "data"), filepath.Join(dir, "p.yaml")
-	check(t, os.WriteFile(saved, text.Bytes(), 0o600))
-	check(t, os.WriteFile(config, nil, 0o600))
-	load := exec.Command("promtool", "tsdb", "create-blocks-from", "openmetrics", saved, data)
-	if said, err := load.CombinedOutput(); err != nil {
-		t.Fatal(err, string(said))
-	}
-
-	server := exec.CommandContext(t.Context(), "prometheus", append(flags, "--config.file="+config,
-		"--storage.tsdb.path="+data, "--storage.tsdb.retention.time=100y", "--web.listen-address=127.0.0.1:0")...)
-	log, err := server.StderrPipe()
-	check(t, err)
-	check(t, server.Start())
-	t.Cleanup(func() { _ = server.Wait() })
-	var said strings.Builder
-	for lines := bufio.NewScanner(log); lines.Scan() && !strings.Contains(lines.Text(), "ready to receive"); {
-		fmt.Fprintln(&said, lines.Text())
-	}
-	go func() { _, _ = io.Copy(io.Discard, log) }()
-	address := regexp.MustCompile(`127\.0\.0\.1:[1-9]\d*`).FindString(said.String())
-	if address == "" {
-		t.Fatal(said.String())
-	}
-	return &url.URL{Scheme: "http", Host: address}
-}
-
 func runObserve(t *testing.T, args ...string) (code int, stdout, stderr string) {
 	t.Helper()
 	var out, errs strings.Builder
@@ -112,8 +70,10 @@ func runObserve(t *testing.T, args ...string) (code int, stdout, stderr string) 
 func TestObserveARealPrometheus(t *testing.T) {
 	t.Parallel()
 	series, requests, meanTTFT := production(t)
+	var history strings.Builder
+	check(t, scrapetest.Write(&history, series))
 	// So few samples make it refuse whole ranges, which must then be asked for in parts.
-	plain := startPrometheus(t, series, "--query.max-samples=500")
+	plain := promtest.Start(t, history.String(), "--query.max-samples=500")
 
 	// In front of it stands a gateway with a private CA, which wants a password and a tenant.
 	proxy := httputil.NewSingleHostReverseProxy(plain)

@@ -55,7 +55,8 @@ and the exit code is still 0.`,
 	flags.BoolVar(&f.autoscale, "autoscale", false, "also choose an autoscaler")
 	flags.StringVar(&f.keda, "keda", "", "write that as a KEDA ScaledObject to `FILE`")
 	flags.StringVar(&f.scaled.Target, "target", rollout.DefaultTarget, "the `NAME` of the Deployment that it scales")
-	flags.StringVar(&f.scaled.Prometheus, "prometheus", rollout.DefaultPrometheus, "the `URL` at which KEDA finds Prometheus")
+	flags.StringVar(&f.scaled.Prometheus, "prometheus", rollout.DefaultPrometheus,
+		"the `URL` at which KEDA finds Prometheus")
 	flags.StringArrayVar(&f.matches, "match", nil, "scale on the series with this `LABEL=VALUE` alone (repeatable)")
 	flags.StringVar(&f.html, "html", "", "also write a report to `FILE`")
 	flags.BoolVar(&f.json, "json", false, "print one JSON document")
@@ -111,7 +112,8 @@ func (f sizeFlags) options() (o fleet.Options, err error) {
 }
 
 func addPriceFlag(cmd *cobra.Command, prices *[]string) {
-	cmd.Flags().StringArrayVar(prices, "price", nil, "the price of an hour on another kind of GPU, as `GPU=PRICE` (repeatable)")
+	cmd.Flags().StringArrayVar(prices, "price", nil,
+		"the price of an hour on another kind of GPU, as `GPU=PRICE` (repeatable)")
 }
 
 func parsePrices(values []string) (map[string]float64, error) {

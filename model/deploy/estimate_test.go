@@ -146,7 +146,8 @@ func TestWeightsMustFit(t *testing.T) {
 		{"fp8 on two L4s", nil, []string{"gpu=l4"}, false},
 		{"a pool that only fp8 leaves", []string{"model=llama-3.3-70b"}, []string{"gpu=h200-sxm", "tp=1"}, true},
 		{
-			"a step too short to read bf16", []string{"model=llama-3.3-70b", "gpu=h200-sxm", "kv=null", "decode.step=12ms"},
+			"a step too short to read bf16",
+			[]string{"model=llama-3.3-70b", "gpu=h200-sxm", "kv=null", "decode.step=12ms"},
 			[]string{"tp=1"}, true,
 		},
 		{"stated weights", []string{"model=null", "weights_gb=160", "tp=4"}, []string{"tp=2"}, false},

@@ -8,9 +8,12 @@ import (
 )
 
 var (
-	llama70B   = architecture{layers: uniformLayers(80, 8, 128), parameters: 68e9, weights: weights{70.6e9, 69.5e9, unstated}}
+	llama70B = architecture{
+		layers: uniformLayers(80, 8, 128), parameters: 68e9, weights: weights{70.6e9, 69.5e9, unstated},
+	}
 	deepSeekV3 = architecture{
-		layers: make([]layer, 61), latentRank: 512, ropeDim: 64, parameters: 35e9, weights: weights{671e9, 37e9, fp8Weights},
+		layers: make([]layer, 61), latentRank: 512, ropeDim: 64, parameters: 35e9,
+		weights: weights{671e9, 37e9, fp8Weights},
 	}
 	gptOSSHeads = heads{count: 8, key: 64, value: 64}
 )

@@ -32,8 +32,9 @@ func (p precision) teraFLOPS(g gpu) float64 {
 
 // precisionIn goes by the words of a name.
 func precisionIn(name string) precision {
+	name = strings.ToLower(name)
 	has := func(words ...string) bool {
-		return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(strings.ToLower(name), word) })
+		return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(name, word) })
 	}
 	switch {
 	case has("fp4"):

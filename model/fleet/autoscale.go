@@ -139,7 +139,8 @@ func cheapest(outcomes ...outcome) (best outcome) {
 // stepped is r with its threshold so many steps higher, as a round number that the API can carry.
 func stepped(r rule, steps int) rule {
 	const finestTarget = 0.01
-	r.Target = search.RoundValue(search.RoundIndex(max(r.Target*math.Pow(thresholdRatio, float64(steps)), finestTarget)))
+	exact := max(r.Target*math.Pow(thresholdRatio, float64(steps)), finestTarget)
+	r.Target = search.RoundValue(search.RoundIndex(exact))
 	return r
 }
 
@@ -219,8 +220,9 @@ func (s *scaler) day(o outcome) Day {
 	hours := o.meanReplicas() * float64(s.d.ServerGPUs()) * s.traffic.length.Hours()
 	return Day{
 		MeetsSLO: s.passes(o.score), Goodput: o.score.Summary.Final.Goodput, GPUHours: hours,
-		ShareOfFixed: o.meanReplicas() / max(s.fixed.meanReplicas(), 1), Cost: variant.Money(s.d, hours*s.d.PricePerGPUHour),
-		Predicted: o.score.Summary, Timeline: o.timeline(),
+		ShareOfFixed: o.meanReplicas() / max(s.fixed.meanReplicas(), 1),
+		Cost:         variant.Money(s.d, hours*s.d.PricePerGPUHour),
+		Predicted:    o.score.Summary, Timeline: o.timeline(),
 	}
 }
 

@@ -52,7 +52,8 @@ func TestAFixedFleetWinsWhereScalingCannot(t *testing.T) {
 	for why, sizing := range map[string]*Sizing{
 		"too steady": autoscaled(t, hours("[{duration: 2h, rate: 1}]")),
 		"too short":  autoscaled(t, hours("[{duration: 5m, rate: 0.2}, {duration: 3m, rate: 2}]")),
-		"rises faster": autoscaled(t, hours("[{duration: 90m, rate: 0.1}, {duration: 10m, rate: 2}, {duration: 90m, rate: 0.1}]"),
+		"rises faster": autoscaled(t,
+			hours("[{duration: 90m, rate: 0.1}, {duration: 10m, rate: 2}, {duration: 90m, rate: 0.1}]"),
 			"startup=15m"),
 	} {
 		if a := sizing.Autoscaler; a.Recommended || !strings.HasPrefix(a.Verdict, "Keep the fixed fleet") ||
@@ -86,11 +87,11 @@ func TestAReplayWaitsForTheScrapeAndTheStartAndPaysForDraining(t *testing.T) {
 	r := b.newReplay(rule{Rule: hpa.Rule{Target: 6, Min: 1, Max: 2}, signal: signalsOf(d)[1]})
 	b.Undergo(d, evaluate.Ordeal{Setup: r.setup()})
 	// The scrape at 30 s sees them, and the sync at 45 s acts on it. The one at 135 s sees only the later two.
-	for at, want := range map[time.Duration][3]int{
+	for at, want := range map[int][3]int{
 		30: {1, 0, 0}, 45: {1, 1, 0}, 90: {1, 1, 0}, 105: {2, 0, 0}, 135: {2, 0, 0}, 150: {1, 0, 1}, 195: {1, 0, 1},
 		210: {1, 0, 0},
 	} {
-		if c := r.scrapes[at*time.Second/scrapeEvery]; [3]int{c.Ready, c.Starting, c.Draining} != want {
+		if c := r.scrapes[at/int(scrapeEvery/time.Second)]; [3]int{c.Ready, c.Starting, c.Draining} != want {
 			t.Errorf("at %d s: %+v, want %v ready, starting and draining", at, c, want)
 		}
 	}

@@ -158,7 +158,8 @@ func (z *sizer) find(layouts []*layout) []*fleet {
 	parallel.For(len(fleets), func(i int) { z.settle(fleets[i]) })
 	fleets = z.ranked(fleets)
 	if z.sample != z.whole {
-		near := sort.Search(len(fleets), func(i int) bool { return z.costOf(fleets[i]) > farBehind*z.costOf(fleets[0]) })
+		isFar := func(i int) bool { return z.costOf(fleets[i]) > farBehind*z.costOf(fleets[0]) }
+		near := sort.Search(len(fleets), isFar)
 		fleets = z.shortlist(fleets, max(1, min(int(optionBudget/wholeRuns/z.whole.Size), near)))
 		for _, f := range fleets { // one at a time, as each takes much memory
 			z.begin("confirming " + z.describe(f.layout, f.d) + " on the whole scenario")

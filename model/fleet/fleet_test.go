@@ -111,7 +111,8 @@ func rivals(most int) (fleets [][]string) {
 				common := []string{"router.kind=smg", "router.policy=" + policy, cache}
 				fleets = append(fleets, append(slices.Clone(common), fmt.Sprint("replicas=", n)))
 				for decode := 1; decode < n; decode++ {
-					fleets = append(fleets, append(slices.Clone(common), "mode=pd", "transfer={latency: 20ms, tokens_per_s: 96k}",
+					fleets = append(fleets, append(slices.Clone(common), "mode=pd",
+						"transfer={latency: 20ms, tokens_per_s: 96k}",
 						fmt.Sprint("replicas=", n-decode), fmt.Sprint("decode.replicas=", decode)))
 				}
 			}
@@ -211,7 +212,8 @@ func TestPDIsChosenWherePrefillStallsRepliesAndIsNeverFree(t *testing.T) {
 		t.Fatalf("%v: %s", best.Set, sizing.Verdict)
 	}
 	if f := best.Flags; !slices.Equal(f.Server[:2], []string{"--disaggregation-mode", "prefill"}) ||
-		!slices.Equal(f.Decode[:2], []string{"--disaggregation-mode", "decode"}) || f.Router[0] != "--pd-disaggregation" {
+		!slices.Equal(f.Decode[:2], []string{"--disaggregation-mode", "decode"}) ||
+		f.Router[0] != "--pd-disaggregation" {
 		t.Errorf("flags: %+v", f)
 	}
 	if other := size(t, scenario(chat), deployment("engine=vllm"), Options{}); other.RuledOut[0].Name != "PD" {
@@ -236,7 +238,8 @@ func TestOnePoolWithPrioritiesIsComparedWithSeparatePools(t *testing.T) {
 	t.Parallel()
 	s := scenario(`streams:
   - {name: people, arrivals: {rate: 2, duration: 4m}, prompt_tokens: 500, output_tokens: 50, slo: {ttft_p99: 1s}}
-  - {name: batch, arrivals: {size: 50, every: 1m, bursts: 4}, prompt_tokens: 8k, output_tokens: 50, slo: {ttft_p99: 1m}}`)
+  - {name: batch, arrivals: {size: 50, every: 1m, bursts: 4}, prompt_tokens: 8k, output_tokens: 50,
+     slo: {ttft_p99: 1m}}`)
 	replicas := map[string]int{}
 	for _, option := range size(t, s, deployment(), vary("mode=colocated")).Options {
 		for _, kind := range []string{"priorities", "separate pools"} {
@@ -257,7 +260,8 @@ func TestOtherHardware(t *testing.T) {
 	d := deployment("price_per_gpu_hour=3", "weights_gb=65")
 	sizing := size(t, scenario(chat, "streams.0.prompt_tokens.max=45000", "slo.ttft_p95=10s", "load=0.2"), d, o)
 	best := sizing.Best
-	if !slices.Contains(best.Set, "gpu=h200-sxm") || *best.CostPerHour != float64(best.GPUs) || !best.EstimatedHardware ||
+	if !slices.Contains(best.Set, "gpu=h200-sxm") || *best.CostPerHour != float64(best.GPUs) ||
+		!best.EstimatedHardware ||
 		sizing.Trusted || !strings.HasPrefix(sizing.Verdict, "The best fleet is on hardware that was not measured") ||
 		!warns(sizing.Warnings, "estimated_hardware") {
 		t.Errorf("%v: %s", best.Set, sizing.Verdict)
@@ -266,7 +270,7 @@ func TestOtherHardware(t *testing.T) {
 		t.Errorf("%v has the flags %v", best.Set, best.Flags.Server)
 	}
 	reasons := fmt.Sprint(sizing.RuledOut)
-	for _, want := range []string{"does not fit on l4 with tp 1", "does not fit on l4 with tp 2", "the longest prompt has 4"} {
+	for _, want := range []string{"not fit on l4 with tp 1", "not fit on l4 with tp 2", "the longest prompt has 4"} {
 		if !strings.Contains(reasons, want) {
 			t.Errorf("no %q in %s", want, reasons)
 		}
@@ -283,7 +287,8 @@ func TestATargetBelowOnePrefillIsExplainedWithoutASearch(t *testing.T) {
 	o := Options{Progress: func(step string) { steps = append(steps, step) }}
 	sizing := size(t, scenario(chat, "streams.0.prompt_tokens=8000", "slo.ttft_p95=400ms"), deployment(), o)
 	// 8,000 tokens at 16,000 a second, and one pass.
-	if sizing.Feasible || sizing.Best != nil || !strings.Contains(sizing.Verdict, "p95 TTFT is 515 ms (target: 400 ms)") ||
+	if sizing.Feasible || sizing.Best != nil ||
+		!strings.Contains(sizing.Verdict, "p95 TTFT is 515 ms (target: 400 ms)") ||
 		len(steps) > 1 {
 		t.Errorf("%s, after %v", sizing.Verdict, steps)
 	}
@@ -326,7 +331,9 @@ func TestRefusals(t *testing.T) {
 		"add --set gpu=NAME":     {scenario(chat), deployment("gpu=null"), vary("gpu=l40s")},
 		"not a known GPU":        {scenario(chat), deployment(), Options{Prices: map[string]float64{"h300": 1}}},
 		"no metrics":             {scenario(chat), deployment("engine=generic"), Options{Autoscale: true}},
-		"name of a label":        {scenario(chat), deployment(), Options{Autoscale: true, Match: map[string]string{"a}": ""}}},
+		"name of a label": {
+			scenario(chat), deployment(), Options{Autoscale: true, Match: map[string]string{"a}": ""}},
+		},
 	} {
 		if _, err := Size(t.Context(), call.s, call.d, call.o); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("want %q, got %v", want, err)

@@ -61,8 +61,8 @@ func (z *sizer) growth(best *fleet) []GrowthPoint {
 			f := &fleet{layout: best.layout, bench: z.grown(z.whole, times)}
 			// A larger fleet pools its load better.
 			const economy = 0.9
-			start := withTotal(best.ample, min(int(float64(total(best.d))*math.Pow(times, economy)), best.d.MostReplicas()))
-			fleets[i] = f.least(start, f.bench.holds, closeGuess)
+			guess := min(int(float64(total(best.d))*math.Pow(times, economy)), best.d.MostReplicas())
+			fleets[i] = f.least(withTotal(best.ample, guess), f.bench.holds, closeGuess)
 		}
 	})
 

@@ -139,6 +139,10 @@ func (z *sizer) layoutOf(varied, more []string) *layout {
 	return nil
 }
 
+func (z *sizer) inPresentMode(l *layout) bool {
+	return (l.base.Mode == deploy.PD) == (z.given.Mode == deploy.PD)
+}
+
 // inOtherMode is a colocated layout in PD mode, or the reverse. It is nil if that cannot be advised.
 func (z *sizer) inOtherMode(l *layout) *layout {
 	d := l.base
@@ -215,10 +219,10 @@ func (z *sizer) whyTooSlow(l *layout) string {
 // describe names a layout, with the settings of d if that is not nil.
 func (z *sizer) describe(l *layout, d *deploy.Deployment) string {
 	words := slices.DeleteFunc(slices.Clone(l.varied), func(set string) bool { // those have words of their own
-		return d != nil && (strings.HasPrefix(set, "mode=") || strings.HasPrefix(set, lever.RouterPolicy+"="))
+		return strings.HasPrefix(set, "mode=") || d != nil && strings.HasPrefix(set, lever.RouterPolicy+"=")
 	})
 	switch {
-	case l.base == nil || l.base.Mode == z.given.Mode && l.base.Mode != deploy.PD && len(l.apart) == 0 && d == nil:
+	case l.base == nil || z.inPresentMode(l) && l.base.Mode != deploy.PD && len(l.apart) == 0 && d == nil:
 	case len(l.apart) > 0:
 		words = append(words, "separate pools")
 	case l.base.Mode == deploy.PD:

@@ -27,7 +27,8 @@ const (
 
 func billOf(d *deploy.Deployment) Bill {
 	return Bill{
-		GPUs: d.GPUs(), CostPerHour: variant.Money(d, d.CostPerHour()), CostPerMonth: variant.Money(d, hoursInMonth*d.CostPerHour()),
+		GPUs: d.GPUs(), CostPerHour: variant.Money(d, d.CostPerHour()),
+		CostPerMonth: variant.Money(d, hoursInMonth*d.CostPerHour()),
 	}
 }
 
@@ -48,8 +49,12 @@ func (z *sizer) option(f *fleet) (o Option, clause string) {
 		o.Saving = 1 - d.CostPerHour()/now
 	}
 	spent := d.CostPerHour() * own.Summary.Duration / 3600
-	o.CostPerMillionTokens = variant.Money(d, million*spent/float64(max(own.Summary.PromptTokens+own.Summary.OutputTokens, 1)))
-	o.CostPerMillionOutputTokens = variant.Money(d, million*spent/float64(max(own.Summary.OutputTokens, 1)))
+	perMillion := func(tokens int) *float64 { return variant.Money(d, million*spent/float64(max(tokens, 1))) }
+	o.CostPerMillionTokens = perMillion(own.Summary.PromptTokens + own.Summary.OutputTokens)
+	o.CostPerMillionOutputTokens = perMillion(own.Summary.OutputTokens)
+	if o.EstimatedHardware {
+		o.Measure = d.MeasuringCommand()
+	}
 	o.Decided, clause = f.decided()
 	return o, clause
 }

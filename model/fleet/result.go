@@ -62,8 +62,10 @@ type Option struct {
 	Decided *plan.Miss `json:"decided"`
 	// Confirmed counts the fresh draws that it met, on a server as slow as the fit allows.
 	Confirmed plan.Confirmation `json:"confirmed"`
-	// EstimatedHardware says that the costs were not measured on this GPU and TP.
-	EstimatedHardware bool `json:"estimated_hardware"`
+	// EstimatedHardware says that the costs were not measured on this GPU and TP, and Measure is the command
+	// that would.
+	EstimatedHardware bool   `json:"estimated_hardware"`
+	Measure           string `json:"measure,omitempty"`
 	// Warnings are about this option alone.
 	Warnings []record.Warning `json:"warnings"`
 }

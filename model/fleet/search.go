@@ -64,7 +64,7 @@ func (z *sizer) search(l *layout) []*fleet {
 	tuned := &fleet{layout: l, bench: z.sample}
 	fleets := []*fleet{tuned}
 	tuned.d = tuned.shrink(tuned.least(z.promising(tuned), tuned.bench.likely, roughGuess))
-	if l.base.Mode == z.given.Mode && len(l.apart) == 0 && (len(l.varied) == 0 || tuned.d == nil) {
+	if z.inPresentMode(l) && len(l.apart) == 0 && (len(l.varied) == 0 || tuned.d == nil) {
 		plain := &fleet{layout: l, bench: z.sample, asItIs: true}
 		start := plain.apportioned(plain.panel().Present)
 		if tuned.d != nil {

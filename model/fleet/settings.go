@@ -143,7 +143,8 @@ func (f *fleet) guard() {
 	slices.SortStableFunc(limits, timeoutFirst)
 	for _, l := range limits[:min(len(limits), 2)] {
 		c := s.Safest(f.d, l)
-		if c != nil && !f.blindsRouter(c.Deployment) && b.of(c.Deployment).own().Summary.Final.Goodput >= least && b.holds(c.Deployment) {
+		if c != nil && !f.blindsRouter(c.Deployment) &&
+			b.of(c.Deployment).own().Summary.Final.Goodput >= least && b.holds(c.Deployment) {
 			f.d = c.Deployment
 			return
 		}

@@ -66,8 +66,8 @@ func (z *sizer) doubts(f *fleet, own evaluate.Score) (doubts []record.Warning) {
 	add(d.Fit.Quality == deploy.PoorFit, warn.PoorFit,
 		"The deployment comes from a poor fit, so this may be far off: run this scenario on one replica, and fit that.")
 	add(d.Fit.EstimatedFrom != "", warn.EstimatedHardware,
-		"The best fleet is on hardware that was not measured, so its size is an estimate from %s. Before you order it, "+
-			"start one such server and run %s.", d.Fit.EstimatedFrom, d.MeasuringCommand())
+		"The best fleet is on hardware that was not measured, so its size is an estimate from %s. "+
+			"Before you order it, start one such server and fit it.", d.Fit.EstimatedFrom)
 	add(p.DecodeIsUnknown() || !lever.HasDecodeCost(d) && p.Targets.OnDecode(), warn.CostUnknown,
 		"The cost of decoding is unknown, so the fleet may be far too small: measure it with spillway fit --url.")
 	unbounded := d.KV.DeviceTokens == 0
@@ -171,7 +171,8 @@ func (z *sizer) explainFailures(layouts []*layout, anyFound bool) {
 		score := z.sample.Undergo(largest, evaluate.Ordeal{Whole: true})
 		why := "no size meets it with margin"
 		if misses := evaluate.Missed(score.Verdict); len(misses) > 0 {
-			why = fmt.Sprintf("with %s, %s", countOf(total(largest), "replica"), evaluate.DescribeMiss(misses[0], &score.Summary))
+			why = fmt.Sprintf("with %s, %s", countOf(total(largest), "replica"),
+				evaluate.DescribeMiss(misses[0], &score.Summary))
 		}
 		z.ruleOut(z.describe(l, nil), "more replicas do not meet the SLO: %s", why)
 	}

@@ -199,7 +199,8 @@ func (f *findings) effectOf(assume func(*deploy.Deployment)) string {
 		return "the SLO would be missed"
 	}
 	if bound := advised.Bound(ownDraws); f.keeps() && bound.Ratio > decidingRatio {
-		return fmt.Sprintf("%s would reach %s in overload", evaluate.NameOf(bound.Target.Statistic), seconds(bound.Seconds()))
+		return fmt.Sprintf("%s would reach %s in overload",
+			evaluate.NameOf(bound.Target.Statistic), seconds(bound.Seconds()))
 	}
 	return ""
 }

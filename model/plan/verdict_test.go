@@ -66,15 +66,38 @@ func TestSweepSaysWhereATargetCannotBeMeasured(t *testing.T) {
 	}
 }
 
+func TestSweepEstimatesAnotherTPAndRulesOutWhatCannotHoldTheModel(t *testing.T) {
+	s, d := load(t, "burst", "colocated", "prefill.tokens_per_s=100k", "max_queued_requests=0", "gpu=h100-sxm",
+		"weights_gb=140", "price_per_gpu_hour=2")
+	sweep := sweepOf(t, s, d, "tp=1,4,8")
+	small, measured, large := sweep.Points[0], sweep.Points[1], sweep.Points[2]
+	if small.MeetsSLO || small.RuledOut == "" || !hasCode(sweep.Warnings, "model_does_not_fit") {
+		t.Errorf("140 GB on one GPU: %q, with %v", small.RuledOut, sweep.Warnings)
+	}
+	if !measured.Cheapest || measured.EstimatedHardware || *measured.CostPerHour != 2*float64(measured.GPUs) {
+		t.Errorf("as measured: %+v", measured)
+	}
+	if faster := measured.TTFT.P99 / large.TTFT.P99; !large.EstimatedHardware || faster < 1.2 || faster > 2 {
+		t.Errorf("twice the GPUs are %v times as fast", faster)
+	}
+}
+
 func TestSweepDoesNotPassOffAnotherTP(t *testing.T) {
-	s, d := load(t, "burst", "colocated", "prefill.tokens_per_s=100k", "max_queued_requests=0")
-	sweep := sweepOf(t, s, d, "tp=1,2,4,8")
-	for i, p := range sweep.Points {
-		if measured := i == 2; p.MeetsSLO != measured || p.Cheapest != measured {
-			t.Errorf("%v: meets = %v, cheapest = %v", p.Set, p.MeetsSLO, p.Cheapest)
+	for _, unknown := range [][]string{{"tp=null"}, {"model=null"}} {
+		s, d := load(t, "burst", "colocated", append(unknown, "prefill.tokens_per_s=1M", "max_queued_requests=0")...)
+		if sweep := sweepOf(t, s, d, "tp=2"); sweep.Points[0].MeetsSLO || !hasCode(sweep.Warnings, "costs_not_scaled") {
+			t.Errorf("with %v: meets = %v, warnings = %v", unknown, sweep.Points[0].MeetsSLO, sweep.Warnings)
 		}
 	}
-	if !hasCode(sweep.Warnings, "costs_not_scaled") {
-		t.Errorf("warnings = %v", sweep.Warnings)
+}
+
+func TestSweepPassesOverALuckyPoint(t *testing.T) {
+	// On its own draw, which has no error, the slower server takes 15 s of the 15.5 that it may.
+	s, d := load(t, "burst", "", "slo={ttft_p99: 15500ms}", "fit.prefill_error=10%")
+	sweep := sweepOf(t, s, d, "prefill.tokens_per_s=50k,100k,150k")
+	slow, lucky, safe := sweep.Points[0], sweep.Points[1], sweep.Points[2]
+	if len(slow.Missed) != 1 || !lucky.MeetsSLO || lucky.Cheapest || !safe.Cheapest || sweep.Lucky != 1 {
+		t.Errorf("the slowest misses %v; %d are lucky, and the next is cheapest: %v",
+			slow.Missed, sweep.Lucky, lucky.Cheapest)
 	}
 }

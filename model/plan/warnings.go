@@ -45,7 +45,9 @@ func (f *findings) warnings(a *Advice, doubts []doubt) []record.Warning {
 	w.pass(f.caveats)
 	// A plan gives no interval that rests on too few draws, and has its own words for a poor fit or an estimate.
 	w = slices.DeleteFunc(w, func(w record.Warning) bool {
-		return slices.Contains([]warn.Code{warn.FewReplications, warn.PoorFit, warn.EstimatedHardware}, warn.Code(w.Code))
+		return slices.Contains([]string{
+			string(warn.FewReplications), string(warn.PoorFit), string(warn.EstimatedHardware),
+		}, w.Code)
 	})
 	for _, d := range doubts {
 		w.add(d.code, "%s %s", d.why, d.settle)

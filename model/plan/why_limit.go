@@ -90,7 +90,8 @@ func (f *findings) whatOverloadDoes() string {
 	}
 	bound := f.winner.Bound(f.Full)
 	return fmt.Sprintf("In overload the deployment then serves %s, and %s%s stays under %s in 19 runs out of 20%s.",
-		perSecond(f.winner.Stress().Capacity), evaluate.NameOf(bound.Target.Statistic), evaluate.InStream(bound.Target.Stream),
+		perSecond(f.winner.Stress().Capacity),
+		evaluate.NameOf(bound.Target.Statistic), evaluate.InStream(bound.Target.Stream),
 		seconds(bound.Seconds()), doubt)
 }
 

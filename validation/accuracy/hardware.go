@@ -121,12 +121,14 @@ func bySpecSheet(from, to row) record.Summary {
 }
 
 func hardwareTables(scores []score) string {
-	rows := slices.Concat([]group{{"**All**", scores}}, groupBy(scores, bySystem), groupBy(scores, func(s score) string { return s.run }))
+	rows := slices.Concat([]group{{"**All**", scores}}, groupBy(scores, bySystem),
+		groupBy(scores, func(s score) string { return s.run }))
 	held := 0
 	for _, s := range scores {
 		if bounds := s.ours.Interval.ITLMean; bounds[0] <= s.measured.ITL.Mean && s.measured.ITL.Mean <= bounds[1] {
 			held++
 		}
 	}
-	return medianTable(rows, totalsColumns) + fmt.Sprintf("\nThe interval for ITL holds %d of all %d.\n", held, len(scores))
+	return medianTable(rows, totalsColumns) +
+		fmt.Sprintf("\nThe interval for ITL holds %d of all %d.\n", held, len(scores))
 }

@@ -26,6 +26,7 @@ install aiperf 3.11
 install guidellm 3.11
 install inference-perf 3.12
 install kvcache-simulator 3.11
+install aiconfigurator 3.11
 
 for file in config.json tokenizer.json tokenizer_config.json; do
   [ -f "$rig/peers/tokenizer/$file" ] ||

@@ -1,4 +1,4 @@
-"""Have plan print each kind of flag, and give the flags to the real argument parsers."""
+"""Have plan and size print each kind of flag, and give the flags to the real argument parsers."""
 
 import sys
 from dataclasses import dataclass
@@ -79,6 +79,14 @@ DEPLOYMENTS = (
 )
 
 
+# A target between tokens that any prefill breaks, on a server with twice the GPUs that it needs.
+FLEET = (
+    *("model=qwen3-32b", "gpu=h100-sxm", "tp=4", "kv.device_tokens=800k", "decode.step=8ms"),
+    "streams=[{arrivals: {rate: 8, count: 300}, prompt_tokens: 5k, output_tokens: 100}]",
+    "slo={ttft_p95: 2s, itl_p99: 16ms}",
+)
+
+
 class Printed:
     """The lists of flags for each program."""
 
@@ -108,9 +116,24 @@ def advised_flags(deployment: Deployment) -> Document:
     return dict(advice["flags"])
 
 
+def add_fleets(printed: Printed) -> bool:
+    """Add the options of a sizing. Some must bring PD mode and another TP."""
+    scenario, varied = SCENARIOS / "prefixes.yaml", ("--vary", "tp=2,4", "--vary", "growth=1")
+    options = spillway("size", scenario, *varied, sets=[*SERVER, *FLEET])["options"]
+    for flags in (option["flags"] for option in options):
+        printed.add("sglang", flags["server"], pd=False)
+        printed.add("sglang", flags.get("decode", []), pd=False)
+        # The addresses of the servers are the user's to give.
+        workers = PD_ROUTER.split()[1:] if flags.get("decode") else []
+        printed.add("smg", flags["router"] + workers, pd=False)
+    return any({"--tp-size", "decode"} <= set(o["flags"].get("decode", [])) for o in options)
+
+
 def main() -> int:
     printed = Printed()
-    complete = True
+    complete = add_fleets(printed)
+    if not complete:
+        print("FAIL size prints no PD fleet with another TP")
     for deployment in DEPLOYMENTS:
         flags = advised_flags(deployment)
         if missing := set(deployment.expected.split()) - {*flags["server"], *flags["router"]}:

@@ -103,7 +103,9 @@ func (ld *ladder) seek(from int) {
 			return false
 		}
 		verdict := ld.try(rung).Own().Verdict
-		rejects := slices.ContainsFunc(verdict, func(f slo.Finding) bool { return f.Missed && f.Key == evaluate.MaxRejected })
+		rejects := slices.ContainsFunc(verdict, func(f slo.Finding) bool {
+			return f.Missed && f.Key == evaluate.MaxRejected
+		})
 		delays := slices.ContainsFunc(verdict, func(f slo.Finding) bool {
 			return f.Missed && (f.Unit == slo.Seconds || f.Key == "max_abandoned")
 		})

@@ -28,7 +28,8 @@ func (c Change) clientSteps() (steps []string) {
 		switch {
 		case tenant.Replicas == was.Replicas:
 		case tenant.Replicas > 0:
-			steps = append(steps, fmt.Sprintf("Send %s to replicas of its own, %s of them, through a router of their own.",
+			steps = append(steps, fmt.Sprintf(
+				"Send %s to replicas of its own, %s of them, through a router of their own.",
 				stream.Name, units.Count(tenant.Replicas)))
 		default:
 			steps = append(steps, fmt.Sprintf("Send %s to the shared replicas.", stream.Name))

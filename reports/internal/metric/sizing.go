@@ -33,7 +33,8 @@ func Options(s *fleet.Sizing) *text.Table {
 			decided = MissedKeys([]plan.Miss{*o.Decided})
 		}
 		t.Add(name, replicas, units.Count(o.GPUs), Money(o.CostPerHour), Money(o.CostPerMonth),
-			Money(o.CostPerMillionTokens), againstNow(o.Saving), units.Share(o.Predicted.Final.Goodput), rejected(&o.Predicted),
+			Money(o.CostPerMillionTokens), againstNow(o.Saving),
+			units.Share(o.Predicted.Final.Goodput), rejected(&o.Predicted),
 			text.Seconds(o.Predicted.TTFT.P99), decided)
 	}
 	p := &s.Present
@@ -131,7 +132,8 @@ func Days(a *fleet.Autoscaler) *text.Table {
 	t := text.NewTable("", "goodput", "TTFT p99", "GPU-hours", "of fixed", "cost", "")
 	add := func(name string, d *fleet.Day) {
 		t.Add(name, units.Share(d.Goodput), text.Seconds(d.Predicted.TTFT.P99), text.Figure(d.GPUHours),
-			units.Share(d.ShareOfFixed), Money(d.Cost), cmp.Or(map[bool]string{true: "meets SLO"}[d.MeetsSLO], "misses SLO"))
+			units.Share(d.ShareOfFixed), Money(d.Cost),
+			cmp.Or(map[bool]string{true: "meets SLO"}[d.MeetsSLO], "misses SLO"))
 	}
 	add("fixed fleet", &a.Fixed)
 	if a.MinReplicas < a.MaxReplicas {

@@ -58,7 +58,8 @@ func Confirmed(s *plan.Sweep) string {
 	if s.Confirmed == nil {
 		return ""
 	}
-	sentence := fmt.Sprintf("It also meets it on %d of %s", s.Confirmed.Passed, text.CountOf(s.Confirmed.Draws, "fresh draw"))
+	sentence := fmt.Sprintf("It also meets it on %d of %s",
+		s.Confirmed.Passed, text.CountOf(s.Confirmed.Draws, "fresh draw"))
 	if s.Lucky > 0 {
 		sentence += ", unlike " + text.CountOf(s.Lucky, "cheaper point")
 	}

@@ -23,9 +23,13 @@ func (d *document) addSizing(s *fleet.Sizing, goals plot.Goals) {
 			panel{Title: "The cheapest fleets", Table: metric.Options(s), Note: metric.OptionsNote},
 			panel{Title: "With more users", Table: metric.Growth(s)},
 		)
+		if best.Measure != "" {
+			d.Commands = append(d.Commands, commandBlock{"To measure that hardware", []string{best.Measure}})
+		}
 		for i := range s.Options {
 			o := &s.Options[i]
-			d.Commands = append(d.Commands, commandBlock{"Overrides for " + o.Name, []string{metric.SetArguments(o.Set)}})
+			d.Commands = append(d.Commands,
+				commandBlock{"Overrides for " + o.Name, []string{metric.SetArguments(o.Set)}})
 		}
 	}
 	d.Verdicts = append(d.Verdicts, v)

@@ -31,7 +31,7 @@ func sweepVerdict(g *plot.Grid) verdict {
 		focus = "The cheapest"
 		v.Headline = fmt.Sprintf("The targets are met by %s of %s tried.", units.Count(met), tried)
 		if g.CostRule != "" {
-			v.Sentences = []string{"Cheapest means: " + strings.TrimSuffix(g.CostRule, ".") + ". " + metric.Confirmed(g.Sweep)}
+			v.Sentences = []string{"Cheapest means: " + g.CostRule + ". " + metric.Confirmed(g.Sweep)}
 		}
 	case metric.Unmeasured(g.Sweep):
 		v.Headline = fmt.Sprintf("None of the %s tried is shown to meet the targets.", tried)
@@ -56,7 +56,8 @@ func pointsPanel(g *plot.Grid) panel {
 	for _, a := range g.Axes {
 		keys = append(keys, a.Key)
 	}
-	t := text.NewTable(slices.Concat([]string{"point"}, keys, []string{"GPUs", "an hour"}, metrics.Names(), []string{""})...)
+	t := text.NewTable(
+		slices.Concat([]string{"point"}, keys, []string{"GPUs", "an hour"}, metrics.Names(), []string{""})...)
 	for i := range g.Points {
 		row := []string{strconv.Itoa(i + 1)}
 		for axis, value := range g.Position(i) {

@@ -18,7 +18,9 @@ func Scaling(a *fleet.Autoscaler) []*chart.Chart {
 	}
 	compared := func(title string, y chart.Axis, of func(fleet.Moment) float64) *chart.Chart {
 		ch := &chart.Chart{Title: title, X: c.axis("time"), Y: y, Wide: true}
-		ch.Add(chart.Series{Name: "queue of 5", Kind: chart.Hairline, Colour: chart.Orange, Points: points(&a.Usual, of)})
+		ch.Add(chart.Series{
+			Name: "queue of 5", Kind: chart.Hairline, Colour: chart.Orange, Points: points(&a.Usual, of),
+		})
 		ch.Add(chart.Series{
 			Name: "fixed fleet", Kind: chart.Line, Colour: chart.Purple, Dashed: true, Points: points(&a.Fixed, of),
 		})
@@ -34,7 +36,8 @@ func Scaling(a *fleet.Autoscaler) []*chart.Chart {
 	})
 	return []*chart.Chart{
 		demand,
-		compared("Replicas that are paid for", chart.Axis{Name: "replicas"}, func(m fleet.Moment) float64 { return m.Replicas }),
+		compared("Replicas that are paid for", chart.Axis{Name: "replicas"},
+			func(m fleet.Moment) float64 { return m.Replicas }),
 		compared("Attempts served in time", chart.Axis{Name: "% of attempts"}, func(m fleet.Moment) float64 {
 			return 100 * m.Goodput
 		}),

@@ -86,7 +86,8 @@ func remedies(a *plan.Advice) string {
 	}
 	list := "To meet the whole SLO, plan again with any one of:\n"
 	for _, remedy := range a.Remedies {
-		list += bulleted([]string{remedy.Message}) + "      " + text.Plain(metric.SetArguments(remedy.Set.List())) + "\n"
+		list += bulleted([]string{remedy.Message}) +
+			"      " + text.Plain(metric.SetArguments(remedy.Set.List())) + "\n"
 	}
 	return list
 }

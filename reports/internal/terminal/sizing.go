@@ -13,6 +13,9 @@ import (
 func Sizing(s *fleet.Sizing) string {
 	out := blocks{paragraph(s.Verdict)}
 	if best := s.Best; best != nil {
+		if best.Measure != "" {
+			out.add("To measure that hardware", "  "+text.Plain(best.Measure)+"\n")
+		}
 		out.add("The fleet", bulleted(best.Steps))
 		out = append(out, flagBlocks(best.Flags, s.Trusted)...)
 		out.add("Options (predicted)", metric.Options(s).String()+

@@ -38,7 +38,8 @@ func sweepVerdict(s *plan.Sweep) string {
 	switch {
 	case met > 0:
 		return fmt.Sprintf("The SLO is met at %s of %s. The cheapest is %s, by %s. %s",
-			units.Count(met), text.CountOf(len(s.Points), "point"), cheapestSettings(s), s.CostRule, metric.Confirmed(s))
+			units.Count(met), text.CountOf(len(s.Points), "point"), cheapestSettings(s), s.CostRule,
+			metric.Confirmed(s))
 	case metric.Unmeasured(s):
 		return "No point is shown to meet the SLO."
 	case s.HasSLO:

@@ -81,7 +81,8 @@ func (s Scaled) header(a *fleet.Autoscaler, matched bool) (comments string) {
 	say(!a.Recommended, "A fixed fleet is the better choice here, so this saves little or nothing.")
 	say(true, "It is tuned for pods that are ready after %s s, and are scraped every 15 s.", number(a.StartupS))
 	say(true, "Give them a terminationGracePeriodSeconds of at least %s, so that replies can end.", number(a.GraceS))
-	say(!matched, "The query adds up every server that Prometheus scrapes. If there are others, make it again with --match.")
+	say(!matched,
+		"The query adds up every server that Prometheus scrapes. If there are others, make it again with --match.")
 	say(s.Target == DefaultTarget, "Put in the name of your Deployment, or give --target.")
 	say(s.Prometheus == DefaultPrometheus, "Check serverAddress, or give --prometheus.")
 	return comments

@@ -28,7 +28,7 @@ func TestRules(t *testing.T) {
 	}{
 		{"within a tenth nothing changes", wide, 20, []float64{219, 181}, []int{20, 20}},
 		{"beyond it the count is rounded up", wide, 20, []float64{221, 201}, []int{23, 21}},
-		{"a small fleet adds four at a time, a larger one doubles", wide, 1, []float64{900, 900, 900, 900}, []int{5, 10, 20, 40}},
+		{"it adds four at a time, or doubles", wide, 1, []float64{900, 900, 900, 900}, []int{5, 10, 20, 40}},
 		{"it may drop to the least at once", wide, 50, []float64{500, 0}, []int{50, 1}},
 		{"the bounds hold", Rule{Target: 10, Min: 3, Max: 6}, 4, []float64{900, 0}, []int{6, 3}},
 		{"a fleet outside them is first brought in", Rule{Target: 10, Min: 3, Max: 6}, 1, []float64{900}, []int{3}},

@@ -193,7 +193,8 @@ func TestTwoLogsOfOneTimeCountOnce(t *testing.T) {
 func TestASpendLogFromASpreadsheet(t *testing.T) {
 	for _, text := range []string{
 		"startTime;endTime;prompt_tokens;completion_tokens\n31.03.2025 12:00:00,5;31.03.2025 12:00:02,5;2.174;20\n",
-		"startTime,endTime,prompt_tokens,completion_tokens\n31 Mar 2025 12:00:00.5,31 Mar 2025 12:00:02.5,\"2,174\",20\n",
+		"startTime,endTime,prompt_tokens,completion_tokens\n" +
+			"31 Mar 2025 12:00:00.5,31 Mar 2025 12:00:02.5,\"2,174\",20\n",
 	} {
 		log := mustRead(t, text)
 		for c := range log.All() {
