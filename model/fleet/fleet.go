@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sort"
 
 	"github.com/spillway-llm/spillway/internal/parallel"
 	"github.com/spillway-llm/spillway/internal/units"
@@ -28,8 +27,8 @@ const (
 	mostOptions  = 5
 	wholeRuns    = 8
 	optionBudget = 4_000_000
-	// A fleet that costs farBehind times the best on a sample is not simulated whole.
-	farBehind = 1.5
+	// A fleet that costs over tooDear times the best is no option, and one over farBehind is not simulated whole.
+	tooDear, farBehind = 2, 1.5
 )
 
 // Options adjust [Size]. The zero value is ready to use.
@@ -154,13 +153,15 @@ func (z *sizer) find(layouts []*layout) []*fleet {
 	fleets := z.ranked(slices.Concat(found...))
 
 	z.begin("confirming the best")
-	fleets = z.shortlist(fleets, mostOptions)
+	// One that rests on what was measured stays, for those who will not rely on the rest.
+	measured := slices.IndexFunc(fleets, func(f *fleet) bool {
+		return f.d.Fit.EstimatedFrom == "" && z.inPresentMode(f.layout)
+	})
+	fleets = z.shortlist(fleets, mostOptions, tooDear, measured)
 	parallel.For(len(fleets), func(i int) { z.settle(fleets[i]) })
 	fleets = z.ranked(fleets)
 	if z.sample != z.whole {
-		isFar := func(i int) bool { return z.costOf(fleets[i]) > farBehind*z.costOf(fleets[0]) }
-		near := sort.Search(len(fleets), isFar)
-		fleets = z.shortlist(fleets, max(1, min(int(optionBudget/wholeRuns/z.whole.Size), near)))
+		fleets = z.shortlist(fleets, max(1, int(optionBudget/wholeRuns/z.whole.Size)), farBehind, 0)
 		for _, f := range fleets { // one at a time, as each takes much memory
 			z.begin("confirming " + z.describe(f.layout, f.d) + " on the whole scenario")
 			z.confirmWhole(f)
@@ -190,11 +191,13 @@ func (z *sizer) ranked(fleets []*fleet) []*fleet {
 	return kept
 }
 
-// shortlist keeps the first so many, and the first that an autoscaler could scale. It says why the rest go.
-func (z *sizer) shortlist(fleets []*fleet, most int) (kept []*fleet) {
+// shortlist keeps the first so many that cost at most so many times the best, the one at the index also, and the
+// first that an autoscaler could scale. It says why the rest go.
+func (z *sizer) shortlist(fleets []*fleet, most int, within float64, also int) (kept []*fleet) {
 	scalable := slices.IndexFunc(fleets, (*fleet).scalable)
 	for i, f := range fleets {
-		if i < most || i == scalable && z.Autoscale {
+		times := z.costOf(f) / z.costOf(fleets[0])
+		if i < most && times <= within || i == also || i == scalable && z.Autoscale {
 			kept = append(kept, f)
 			continue
 		}
@@ -202,8 +205,7 @@ func (z *sizer) shortlist(fleets []*fleet, most int) (kept []*fleet) {
 		if z.sample != z.whole {
 			where = "on a sample of the scenario "
 		}
-		z.ruleOut(z.describe(f.layout, f.d), "%sit costs %s more than the best",
-			where, units.Share(z.costOf(f)/z.costOf(fleets[0])-1))
+		z.ruleOut(z.describe(f.layout, f.d), "%sit costs %.3g times as much as the best", where, times)
 	}
 	return kept
 }

@@ -32,6 +32,7 @@ DEPLOYMENT = {
     "gpu": "h200-sxm",
     "tp": 4,
     "prefill": {"tokens_per_s": 40000, "overhead": "10ms"},
+    "kv": {"device_tokens": "1.7M"},
     "decode": {"step": "6ms", "per_request": "20us", "per_1k_tokens": "8us"},
 }
 
@@ -48,7 +49,7 @@ def main(folder: Path) -> None:
     our, their = (median_of(sized(5, 1), command, folder) for command in (ours, theirs))
     print(json.loads(our.stdout)["verdict"])
     times = their.wall / our.wall
-    measured = f"{times:.1f} times as fast, with {their.cpu / our.cpu:.1f} times less CPU"
+    measured = f"{times:.1f} times as fast"
     target = Target("TP and PD for one load", "10 times faster", measured, times >= 10)
     rows = (
         (name, figure(cost.wall), figure(cost.cpu), figure(cost.peak_mb))

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/spillway-llm/spillway/internal/units"
 	"github.com/spillway-llm/spillway/reports/internal/metric"
