@@ -23,7 +23,7 @@ import (
 const (
 	demoFolder = "spillway-demo"
 
-	// demoSpeed fits the story into about 30 s, at a pace that two cores can keep.
+	// demoSpeed fits the story into about 40 s, at a pace that two cores can keep.
 	demoSpeed    = 50
 	maxDemoSpeed = 1000
 )
@@ -32,7 +32,7 @@ func newDemoCommand(a *app) *cobra.Command {
 	d := &demo{app: a, connect: overLoopback}
 	cmd := &cobra.Command{
 		Use:   "demo",
-		Short: "Run the whole job on a simulated server, in about 30 s",
+		Short: "Run the whole job on a simulated server, in about 40 s",
 		Long: `Replay an overload incident on the built-in simulated server, over real HTTP:
 measure the unbounded queue, fit, advise, and measure again with the advice
 applied. Then compare a shared-prefix load with and without HiCache, and

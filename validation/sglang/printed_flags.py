@@ -79,7 +79,7 @@ DEPLOYMENTS = (
 )
 
 
-# A target between tokens that any prefill breaks, on a server with twice the GPUs that it needs.
+# A target between tokens that any prefill breaks.
 FLEET = (
     *("model=qwen3-32b", "gpu=h100-sxm", "tp=4", "kv.device_tokens=800k", "decode.step=8ms"),
     "streams=[{arrivals: {rate: 8, count: 300}, prompt_tokens: 5k, output_tokens: 100}]",
@@ -118,7 +118,7 @@ def advised_flags(deployment: Deployment) -> Document:
 
 def add_fleets(printed: Printed) -> bool:
     """Add the options of a sizing. Some must bring PD mode and another TP."""
-    scenario, varied = SCENARIOS / "prefixes.yaml", ("--vary", "tp=2,4", "--vary", "growth=1")
+    scenario, varied = SCENARIOS / "prefixes.yaml", ("--vary", "tp=8", "--vary", "growth=1")
     options = spillway("size", scenario, *varied, sets=[*SERVER, *FLEET])["options"]
     for flags in (option["flags"] for option in options):
         printed.add("sglang", flags["server"], pd=False)
