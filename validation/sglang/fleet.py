@@ -102,18 +102,17 @@ def with_a_loss(seed: int) -> Trial:
         finally:
             timer.cancel()
     start = datetime.fromisoformat(json.loads((FOLDER / "loss/run.json").read_text())["start"])
-    loss = {"at": f"{killed[0] - start.timestamp():.2f}s", "replicas": len(servers) - 1, "fail": True}
+    at = f"{killed[0] - start.timestamp():.2f}s"
+    loss = {"at": at, "replicas": len(servers) - 1, "fail": True}
     predicted = predict("loss", option, f"scaling={json.dumps([loss])}")
     label = "`--survive 1`, and one is killed"
     return Trial(label, len(servers), True, measured, predicted, lost_one=True)
 
 
 def table(trials: Sequence[Trial]) -> str:
-    lines = [
-        "| Fleet | Replicas | Mean TTFT, predicted | Measured | p95, predicted | Measured "
-        "| Rejected or failed, predicted | Measured | SLO |",
-        "|---|--:|--:|--:|--:|--:|--:|--:|---|",
-    ]
+    figures = ("Mean TTFT", "p95", "Rejected or failed")
+    pairs = " | ".join(f"{figure}, predicted | Measured" for figure in figures)
+    lines = [f"| Fleet | Replicas | {pairs} | SLO |", "|---" + "|--:" * 7 + "|---|"]
     for t in trials:
         both = (t.predicted, t.measured)
         cells = [f"{s['ttft_s'][key]:.2f} s" for key in ("mean", "p95") for s in both]
