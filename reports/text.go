@@ -5,6 +5,8 @@ import (
 	"io"
 
 	"github.com/spillway-llm/spillway/model"
+	"github.com/spillway-llm/spillway/model/fleet"
+	"github.com/spillway-llm/spillway/model/observe"
 	"github.com/spillway-llm/spillway/model/plan"
 	"github.com/spillway-llm/spillway/model/record"
 	"github.com/spillway-llm/spillway/reports/gate"
@@ -43,6 +45,11 @@ func WriteComparison(w io.Writer, measured, predicted record.Summary) error {
 // WriteFit writes a fit's estimates, and each run beside its replay.
 func WriteFit(w io.Writer, f *model.Fitted) error { return write(w, terminal.Fit(f)) }
 
+// WriteObservation writes what production showed, and how well its replay matches.
+func WriteObservation(w io.Writer, o *observe.Observation) error {
+	return write(w, terminal.Observation(o))
+}
+
 // WritePrediction writes what a prediction adds to its summary: the intervals, and what the server did.
 func WritePrediction(w io.Writer, p *model.Prediction) error { return write(w, terminal.Prediction(p)) }
 
@@ -57,6 +64,9 @@ func WriteClosedForm(w io.Writer, name string, c *model.ClosedForm) error {
 
 // WritePlan writes the flags, the reasons for them, and then the evidence.
 func WritePlan(w io.Writer, a *plan.Advice) error { return write(w, terminal.Plan(a)) }
+
+// WriteSizing writes the verdict, how to run the best fleet, and then the other options.
+func WriteSizing(w io.Writer, s *fleet.Sizing) error { return write(w, terminal.Sizing(s)) }
 
 // WriteSweep writes one row for each point, and says which is the cheapest that meets the SLO.
 func WriteSweep(w io.Writer, s *plan.Sweep) error { return write(w, terminal.Sweep(s)) }

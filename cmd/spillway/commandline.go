@@ -30,7 +30,7 @@ func (a *app) commandLine() string {
 		flag, value := splitFlag(args[i])
 		redact := redactors[flag]
 		switch {
-		case redact == nil && strings.HasPrefix(args[i], "http") && strings.Contains(args[i], "://"):
+		case redact == nil && isAddress(args[i]): // a source
 			args[i] = remote.PublicText(args[i])
 		case redact == nil:
 		case flag != args[i]:

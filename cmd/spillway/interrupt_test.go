@@ -61,6 +61,7 @@ func TestOnlyASecondSignalCutsAWriteShort(t *testing.T) {
 // writers are calls that print and write all that their commands can. $IN holds the files of
 // writeInputs, and $OUT is an empty folder.
 var writers = []string{
+	"observe $IN/run --deployment $IN/d.yaml --out $OUT/prod",
 	"init --out $OUT/new/s.yaml",
 	"run $IN/s.yaml --dry-run",
 	"import $IN/requests.csv --out $OUT/new/run",
@@ -71,6 +72,7 @@ var writers = []string{
 	"predict $IN/run --deployment $IN/d.yaml --replications 2 --json",
 	"plan $IN/s.yaml --deployment $IN/d.yaml --replications 2 --html $OUT/plan.html",
 	"sweep $IN/s.yaml --deployment $IN/d.yaml --vary replicas=1,2 --csv $OUT/s.csv --html $OUT/s.html",
+	"size $IN/s.yaml --deployment $IN/d.yaml --keda $OUT/scaler.yaml --html $OUT/size.html",
 	"cache $IN/s.yaml --csv $OUT/curve.csv",
 	"gate $IN/run --baseline $IN/run --junit $OUT/gate.xml --markdown $OUT/gate.md",
 	"report $IN/run --deployment $IN/d.yaml --out $OUT/report.html",
@@ -255,6 +257,7 @@ func TestASignalEndsACommandThatWaitsOnAPipe(t *testing.T) {
 	for i, call := range []string{
 		"run $PIPE --dry-run",
 		"import $PIPE --out run",
+		"observe $PIPE --out prod",
 		"merge $RUN --out run",
 		"fit $RUN --out fitted.yaml",
 		"predict burst --deployment $PIPE --out run",

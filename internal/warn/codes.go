@@ -95,6 +95,25 @@ const (
 	NoEvictions      Code = "no_evictions"
 )
 
+// Observations of production.
+const (
+	CallsLeftOut        Code = "calls_left_out"
+	NoMetrics           Code = "no_metrics"
+	NoTTFT              Code = "no_ttft"
+	CoarseTimes         Code = "coarse_times"
+	HistoryBroken       Code = "history_broken"
+	MixedDeployments    Code = "mixed_deployments"
+	ReplicasAssumed     Code = "replicas_assumed"
+	ReplicasVaried      Code = "replicas_varied"
+	RejectionsEstimated Code = "rejections_estimated"
+	RetriesUnknown      Code = "retries_unknown"
+	LengthsDrawn        Code = "lengths_drawn"
+	ReuseUnknown        Code = "reuse_unknown"
+	QuietServer         Code = "quiet_server"
+	ServerChanged       Code = "server_changed"
+	TrafficChanged      Code = "traffic_changed"
+)
+
 // Scheduler logs.
 const (
 	LogOnly        Code = "log_only"
@@ -131,6 +150,11 @@ const (
 	CostUnknown         Code = "cost_unknown"
 	ReplayMisses        Code = "replay_misses"
 	CostsNotScaled      Code = "costs_not_scaled"
+	EstimatedHardware   Code = "estimated_hardware"
+	ModelDoesNotFit     Code = "model_does_not_fit"
+	TransferAssumed     Code = "transfer_assumed"
+	PriceAssumed        Code = "price_assumed"
+	PeakMissed          Code = "peak_missed"
 	TargetUnreachable   Code = "target_unreachable"
 	TargetUnmeasured    Code = "target_unmeasured"
 	Marginal            Code = "marginal"

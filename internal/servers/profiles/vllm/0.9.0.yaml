@@ -81,7 +81,7 @@ metrics:
   vllm:prompt_tokens_total: {role: value, shows: prompt_tokens}
   vllm:generation_tokens_total: {role: value, shows: decoded_tokens}
   vllm:num_preemptions_total: {role: value, shows: retractions}
-  vllm:request_success_total: {label: finished_reason, by: {length: finished, abort: aborted}}
+  vllm:request_success_total: {label: finished_reason, by: {length: finished, stop: stopped, abort: aborted}}
   vllm:admission_rejections_total:
     role: value
     label: reason
@@ -89,6 +89,7 @@ metrics:
   vllm:cache_config_info: {role: info}
   vllm:time_to_first_token_seconds: {shows: ttft}
   vllm:inter_token_latency_seconds: {shows: itl}
+  vllm:time_per_output_token_seconds: {shows: itl} # the older name of the above
   vllm:e2e_request_latency_seconds: {shows: e2e}
   vllm:request_queue_time_seconds: {shows: queue_time}
   vllm:request_prompt_tokens: {shows: prompt_lengths}
