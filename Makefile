@@ -29,7 +29,7 @@ test: ## Run the tests; TESTFLAGS=-race adds the race detector
 race: ## Run the tests of concurrent code under the race detector
 	go test -race -count=1 ./internal/... ./loadgen/... ./model/record/... ./scenarios/... \
 		-skip 'Calibrat|EachUnknownGets|SlowFits|Floods'
-	go test -race -count=1 ./model/internal/sim -run Predict
+	go test -race -count=1 ./model/internal/sim -run SameSeed
 	go test -race -count=1 ./model/plan -run 'ReferenceIncident|LessLoad|Sweep'
 
 compat: ## Check that what worked with each release still does

@@ -1,9 +1,6 @@
 package engine
 
-import (
-	"iter"
-	"slices"
-)
+import "iter"
 
 // SGLang's constants for output whose length it cannot know.
 const (
@@ -70,7 +67,7 @@ func (w *worker) fits(r *Request, need int, p *pass) bool {
 		return ample || float64(spare-r.outputGuess()) > w.reserved(p)
 	}
 	ample := w.reserve.mayStop == 0 && spare > w.outputLeft(p)+r.outputLeft()+w.running
-	return ample || float64(spare) > w.projectedPeak(r, need, p)
+	return ample || w.projectionFits(r, need, spare, p)
 }
 
 // joining yields the requests that will decode but are not in the batch yet, and
@@ -132,20 +129,18 @@ func (w *worker) chargeFor(r *Request, admitted bool) float64 {
 	return w.reserve.of(r)
 }
 
-// future is a request's output to come, and the KV that its end will free.
-type future struct{ left, frees int }
-
-// projectedPeak is the most that KV use will rise if r, which has an exact length
-// and needs so many tokens, is admitted. Requests with exact lengths, as a load test
-// sends, are run to their ends; the others are charged their reserve throughout.
-func (w *worker) projectedPeak(r *Request, need int, p *pass) float64 {
+// projectionFits reports whether KV use will rise by less than spare if r, which has an
+// exact length and needs so many tokens, is admitted. Requests with exact lengths, as a
+// load test sends, are run to their ends; the others are charged their reserve throughout.
+func (w *worker) projectionFits(r *Request, need, spare int, p *pass) bool {
 	futures := append(w.e.futures[:0], future{r.outputLeft(), need})
 	var reserved float64
 	add := func(other *Request, admitted bool) {
 		if other.mayStop() {
 			reserved += w.chargeFor(other, admitted)
 		} else {
-			futures = append(futures, future{other.outputLeft(), other.lease.Own()})
+			// A speculative step may pass the end of a reply.
+			futures = append(futures, future{max(other.outputLeft(), 0), other.lease.Own()})
 		}
 	}
 	for other, admitted := range w.joining(p) {
@@ -155,12 +150,6 @@ func (w *worker) projectedPeak(r *Request, need int, p *pass) float64 {
 		w.batch.sync(other)
 		add(other, false)
 	}
-	slices.SortFunc(futures, func(a, b future) int { return a.left - b.left })
-	var peak, freed int
-	for i, f := range futures {
-		peak = max(peak, (f.left+1)*(len(futures)-i)-freed)
-		freed += f.frees
-	}
 	w.e.futures = futures
-	return reserved + float64(peak)
+	return peakIsBelow(futures, float64(spare)-reserved)
 }
