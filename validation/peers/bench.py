@@ -3,9 +3,11 @@
 import os
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+from process import Cost
 
 REPO = Path(__file__).resolve().parents[2]
 SPILLWAY = REPO / "bin" / "spillway"
@@ -85,3 +87,8 @@ def publish(stage: str, *tables: str) -> None:
     if not found:
         sys.exit(f"{PAGE} lacks the markers {begin} and {end}")
     PAGE.write_text(f"{before}{begin}\n{text}\n{end}{after}")
+
+
+def costs_table(costs: Mapping[str, Cost]) -> str:
+    rows = ((name, figure(c.wall), figure(c.cpu), figure(c.peak_mb)) for name, c in costs.items())
+    return table(("Tool", "Time, s", "CPU, s", "Peak MB"), rows)

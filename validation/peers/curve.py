@@ -5,7 +5,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from bench import RIG, SPILLWAY, Target, figure, mooncake, pinned, publish, sized, table, verdicts
+from bench import RIG, SPILLWAY, Target, costs_table, mooncake, pinned, publish, sized, verdicts
 from process import Command, measure, median_of
 
 BLOCK_TOKENS = 512
@@ -32,11 +32,8 @@ def main(trace: Path, folder: Path) -> None:
     times = their.wall / our.wall
     measured = f"{times:.1f} times faster, with {their.cpu / our.cpu:.1f} times less CPU"
     target = Target(f"Hit rates at {len(sizes)} sizes", "10 times faster", measured, times >= 10)
-    rows = (
-        (name, figure(cost.wall), figure(cost.cpu), figure(cost.peak_mb))
-        for name, cost in (("Spillway", our), (f"{PEER} {pinned(PEER)}", their))
-    )
-    publish("curve", verdicts([target]), table(("Tool", "Time, s", "CPU, s", "Peak MB"), rows))
+    costs = costs_table({"Spillway": our, f"{PEER} {pinned(PEER)}": their})
+    publish("curve", verdicts([target]), costs)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from bench import RIG, SPILLWAY, Target, figure, pinned, publish, sized, table, verdicts
+from bench import RIG, SPILLWAY, Target, costs_table, pinned, publish, sized, verdicts
 from process import Command, measure, median_of
 
 PEER = "aiconfigurator"
@@ -51,11 +51,8 @@ def main(folder: Path) -> None:
     times = their.wall / our.wall
     measured = f"{times:.1f} times as fast"
     target = Target("TP and PD for one load", "10 times faster", measured, times >= 10)
-    rows = (
-        (name, figure(cost.wall), figure(cost.cpu), figure(cost.peak_mb))
-        for name, cost in (("Spillway", our), (f"AIConfigurator {pinned(PEER)}", their))
-    )
-    publish("sizing", verdicts([target]), table(("Tool", "Time, s", "CPU, s", "Peak MB"), rows))
+    costs = costs_table({"Spillway": our, f"AIConfigurator {pinned(PEER)}": their})
+    publish("sizing", verdicts([target]), costs)
 
 
 if __name__ == "__main__":
