@@ -164,7 +164,7 @@ func (d *Driver) freeAt(a *Attempt, now time.Duration, r Result) time.Duration {
 
 // wait is the pause after a has failed. It doubles with each try.
 func (d *Driver) wait(a *Attempt, r Result) time.Duration {
-	src := &d.sources[a.Stream]
+	src := d.sources[a.Stream]
 	first, longest := src.client.backoffs()
 	doubled := min(math.Ldexp(first.Seconds(), a.Try), longest.Seconds())
 	dice := src.dice(a, forBackoff+purpose(a.Try))

@@ -7,7 +7,7 @@ import (
 )
 
 // sent draws every attempt of s, from a server that answers at once.
-func sent(s *Scenario, draw Draw) (attempts []Attempt) {
+func attemptsSent(s *Scenario, draw Draw) (attempts []Attempt) {
 	driver := s.Start(draw)
 	for a := driver.Pop(); a != nil; a = driver.Pop() {
 		attempts = append(attempts, *a)
@@ -62,13 +62,13 @@ func chats() *Scenario {
 }
 
 func TestGrowthRepeatsATraceForNewUsers(t *testing.T) {
-	base := sent(chats(), Draw{})
+	base := attemptsSent(chats(), Draw{})
 	for _, test := range []struct {
 		growth string
 		times  float64
 	}{{"5", 5}, {"2.5", 2.5}, {"0.5", 0.5}} {
 		s := grown(t, chats(), test.growth)
-		attempts := sent(s, Draw{})
+		attempts := attemptsSent(s, Draw{})
 		if want := test.times * float64(len(base)); math.Abs(float64(len(attempts))-want) > 80 ||
 			s.Size() != int(want) {
 			t.Errorf("growth %s: %d requests and a size of %d, want %v", test.growth, len(attempts), s.Size(), want)
@@ -102,7 +102,7 @@ func TestGrowthMultipliesEveryKindOfArrivalsAndItsPrefixes(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		before, after := sent(s, Draw{}), sent(grown(t, s, "4"), Draw{})
+		before, after := attemptsSent(s, Draw{}), attemptsSent(grown(t, s, "4"), Draw{})
 		prefixes := map[uint64]bool{}
 		for _, a := range after {
 			prefixes[a.Prompt[0].ID] = true
@@ -120,11 +120,11 @@ func TestGrowthMultipliesEveryKindOfArrivalsAndItsPrefixes(t *testing.T) {
 func TestShardsOfAGrownTraceMakeTheWhole(t *testing.T) {
 	s := grown(t, chats(), "2.5")
 	left := map[int]time.Duration{}
-	for _, a := range sent(s, Draw{}) {
+	for _, a := range attemptsSent(s, Draw{}) {
 		left[a.Conversation] = a.At
 	}
 	for shard := range 3 {
-		for _, a := range sent(s, Draw{Shard: shard, Shards: 3}) {
+		for _, a := range attemptsSent(s, Draw{Shard: shard, Shards: 3}) {
 			if at, due := left[a.Conversation]; !due || at != a.At {
 				t.Fatalf("shard %d sends conversation %d at %v", shard, a.Conversation, a.At)
 			}
@@ -139,12 +139,12 @@ func TestShardsOfAGrownTraceMakeTheWhole(t *testing.T) {
 func TestDuringKeepsThePartOfADrawThatStartsInIt(t *testing.T) {
 	from, to := 10*time.Minute, 20*time.Minute
 	s, want := grown(t, chats(), "2"), 0
-	for _, a := range sent(s, Draw{}) {
+	for _, a := range attemptsSent(s, Draw{}) {
 		if from <= a.At && a.At < to {
 			want++
 		}
 	}
-	part := sent(s.During(from, to), Draw{})
+	part := attemptsSent(s.During(from, to), Draw{})
 	if len(part) != want || part[0].At < from {
 		t.Errorf("%d requests from %v, want %d", len(part), part[0].At, want)
 	}
