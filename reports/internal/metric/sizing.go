@@ -1,7 +1,6 @@
 package metric
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -131,9 +130,12 @@ func RuledOut(s *fleet.Sizing) (sentences []string) {
 func Days(a *fleet.Autoscaler) *text.Table {
 	t := text.NewTable("", "goodput", "TTFT p99", "GPU-hours", "of fixed", "cost", "")
 	add := func(name string, d *fleet.Day) {
+		verdict := "misses SLO"
+		if d.MeetsSLO {
+			verdict = "meets SLO"
+		}
 		t.Add(name, units.Share(d.Goodput), text.Seconds(d.Predicted.TTFT.P99), text.Figure(d.GPUHours),
-			units.Share(d.ShareOfFixed), Money(d.Cost),
-			cmp.Or(map[bool]string{true: "meets SLO"}[d.MeetsSLO], "misses SLO"))
+			units.Share(d.ShareOfFixed), Money(d.Cost), verdict)
 	}
 	add("fixed fleet", &a.Fixed)
 	if a.MinReplicas < a.MaxReplicas {

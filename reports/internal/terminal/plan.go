@@ -86,8 +86,7 @@ func remedies(a *plan.Advice) string {
 	}
 	list := "To meet the whole SLO, plan again with any one of:\n"
 	for _, remedy := range a.Remedies {
-		list += bulleted([]string{remedy.Message}) +
-			"      " + text.Plain(metric.SetArguments(remedy.Set.List())) + "\n"
+		list += withOverrides(remedy.Message, remedy.Set.List())
 	}
 	return list
 }
@@ -179,4 +178,9 @@ func headroom(a *plan.Advice) string {
 		return t.String()
 	}
 	return t.String() + text.Wrap("  ", note)
+}
+
+// withOverrides is a bullet, and under it its overrides on one line that can be pasted.
+func withOverrides(item string, sets []string) string {
+	return bulleted([]string{item}) + "      " + text.Plain(metric.SetArguments(sets)) + "\n"
 }

@@ -36,7 +36,7 @@ func Sizing(s *fleet.Sizing) string {
 
 func overridesOf(options []fleet.Option) (list string) {
 	for i := range options {
-		list += bulleted([]string{options[i].Name}) + "      " + text.Plain(metric.SetArguments(options[i].Set)) + "\n"
+		list += withOverrides(options[i].Name, options[i].Set)
 	}
 	return list
 }
