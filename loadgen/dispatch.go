@@ -240,9 +240,14 @@ func (d *dispatcher) finish(f *flight, r *reply.Reply) {
 	d.move()
 
 	d.mu.Lock()
+	before, hadMore := d.driver.Peek()
 	f.record.Final = d.driver.Done(f.attempt, r.End.Sub(d.start), result)
 	d.inFlight--
+	next, _ := d.driver.Peek()
 	d.mu.Unlock()
+	if hadMore && next == before {
+		return // Pace is waiting for just that
+	}
 	select {
 	case d.wake <- struct{}{}:
 	default:

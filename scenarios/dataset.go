@@ -82,17 +82,28 @@ func (st *Stream) shuffled(key uint64) []int {
 	return rand.New(rand.NewPCG(key, key)).Perm(len(st.corpus.Conversations))
 }
 
-// pick returns the place of an arrival's conversation, counted on through each pass over the file.
+// pick returns the place of an arrival's conversation, counted on through each lap of the file. Under growth the
+// communities take turns. Each has laps of its own, and starts them at another place in the file.
 func (s *source) pick(arrival int) int {
-	if s.order == nil {
-		return arrival
+	conversations, communities := len(s.corpus.Conversations), s.communities()
+	community, own := arrival%communities, arrival/communities
+	place := (own + community*conversations/communities) % conversations
+	if s.order != nil {
+		place = s.order[place]
 	}
-	inPass := arrival % len(s.order)
-	return arrival - inPass + s.order[inPass]
+	return (own/conversations*communities+community)*conversations + place
 }
 
-// conversationOf returns the conversation of a dataset that a is a turn of, and the passes over the file before it.
-func (c *corpus) conversationOf(a *Attempt) (_ *dataset.Conversation, pass int) {
+// opening returns the ID of the words that come before each prompt of a lap, if any do.
+func (st *Stream) opening(lap, communities int) (id uint64, has bool) {
+	if !st.Dataset.Fresh {
+		lap %= communities // the first community sends the file as it is
+	}
+	return splitmix.Combine(hashText("fresh"), uint64(lap)) &^ private, st.Dataset.Fresh || lap > 0
+}
+
+// conversationOf returns the conversation of a dataset that a is a turn of, and its lap of the file.
+func (c *corpus) conversationOf(a *Attempt) (_ *dataset.Conversation, lap int) {
 	return &c.Conversations[a.arrival%len(c.Conversations)], a.arrival / len(c.Conversations)
 }
 
@@ -107,12 +118,12 @@ func (s *source) turnsOf(a *Attempt) int {
 // quote gives a the sizes and prefixes of its turn of a dataset. The same text has the same IDs in any
 // stream, unless that asks for another model or body, whose cache or template is its own.
 func (s *source) quote(a *Attempt) {
-	c, pass := s.corpus.conversationOf(a)
+	c, lap := s.corpus.conversationOf(a)
 	turn := c.Turns[a.Turn]
 	a.history, a.PromptTokens, a.Priority = nil, 0, s.Priority
 	key := splitmix.Combine(hashText(s.Model), hashText(s.Body))
-	if s.Dataset.Fresh {
-		key = splitmix.Combine(key, freshID(pass))
+	if opening, has := s.opening(lap, s.communities()); has {
+		key = splitmix.Combine(key, opening)
 		a.extend(key&^private, freshWords)
 	}
 	for _, segment := range c.Segments[:turn.Segments] {
@@ -125,20 +136,19 @@ func (s *source) quote(a *Attempt) {
 	a.reply(output, s.OutputLimit)
 }
 
-func freshID(pass int) uint64 { return splitmix.Combine(hashText("fresh"), uint64(pass)) &^ private }
-
 // Messages returns the prompt of an attempt of s, if it is from a dataset. The caller must not change them.
 func (t Text) Messages(s *Scenario, a *Attempt) []Message {
 	st := &s.Streams[a.Stream]
 	if st.corpus == nil {
 		return nil
 	}
-	c, pass := st.corpus.conversationOf(a)
+	c, lap := st.corpus.conversationOf(a)
 	messages := c.Messages[:c.Turns[a.Turn].Messages]
-	if !st.Dataset.Fresh {
+	opening, has := st.opening(lap, s.scale().communities())
+	if !has {
 		return messages
 	}
-	words := string(t.appendPieces(nil, wordPieces(), freshID(pass), freshWords)[len(" "):])
+	words := string(t.appendPieces(nil, wordPieces(), opening, freshWords)[len(" "):])
 	if messages[0].JSON != "" {
 		return slices.Concat([]Message{{Role: "system", Text: words}}, messages)
 	}

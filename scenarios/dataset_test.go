@@ -176,3 +176,22 @@ func FuzzDataset(f *testing.F) {
 		}
 	})
 }
+
+func TestGrowthGivesEachCommunityItsOwnCopyOfADataset(t *testing.T) {
+	s, err := loadDataset(t, "a.txt", "a\nb\n", fiveTokens, "growth=2")
+	if err != nil {
+		t.Fatal(err)
+	}
+	attempts, requests := sent(s, Text{})
+	if len(requests) != 4 || requests[0] != "u:a 5" || requests[2] != "u:b 5" {
+		t.Fatalf("the first community must send the file as it is: %q", requests)
+	}
+	opening, second, _ := strings.Cut(requests[1], "\n")
+	if second != "b 5" || requests[3] != opening+"\na 5" {
+		t.Errorf("the second must open each prompt with its own words: %q", requests)
+	}
+	last := func(i int) Segment { return attempts[i].Prompt[len(attempts[i].Prompt)-1] }
+	if last(0).ID == last(3).ID || attempts[1].Prompt[0] != attempts[3].Prompt[0] {
+		t.Errorf("a prediction would see other prefixes than are sent: %v and %v", attempts[0], attempts[3])
+	}
+}

@@ -104,7 +104,9 @@ func inputsOf(cmd *cobra.Command, args []string) []string {
 	}
 	for _, name := range inputPathFlags {
 		for _, path := range valuesOf(cmd.Flags(), name) {
-			inputs = append(inputs, strings.TrimPrefix(path, "@"))
+			if name != "deployment" || !refits(cmd, path) {
+				inputs = append(inputs, strings.TrimPrefix(path, "@"))
+			}
 		}
 	}
 	for _, set := range given.sets {
@@ -119,6 +121,17 @@ func inputsOf(cmd *cobra.Command, args []string) []string {
 		}
 	}
 	return inputs
+}
+
+// refits reports whether a command is to write a new fit over the deployment that it starts from. These
+// commands have their own guard, which replaces only what they wrote, unless --overwrite is given.
+func refits(cmd *cobra.Command, deployment string) bool {
+	return slices.ContainsFunc(valuesOf(cmd.Flags(), "out"), func(out string) bool {
+		if cmd.Name() == "observe" {
+			return samePath(filepath.Join(out, deploymentFile), deployment)
+		}
+		return (cmd.Name() == "fit" || cmd.Name() == "plan") && samePath(out, deployment)
+	})
 }
 
 func filesOfScenario(path string, sets []string) (files []string) {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/spillway-llm/spillway/internal/ctxsort"
 	"github.com/spillway-llm/spillway/internal/textfile"
+	"github.com/spillway-llm/spillway/internal/units"
 )
 
 // Open reads a RUN. Of one that was killed or copied in part it returns what
@@ -33,10 +34,10 @@ func open(ctx context.Context, dir string, packed *Packed) (*Run, error) {
 	if err != nil {
 		return nil, err
 	}
-	if h.Records > textfile.MaxRequests {
-		return nil, fmt.Errorf("%s has %d records, and the limit is %d", dir, h.Records, textfile.MaxRequests)
-	}
 	run := &Run{Meta: h.Meta, Packed: packed}
+	if err := run.checkLength(h.Records); err != nil {
+		return nil, fmt.Errorf("%s: %w", dir, err)
+	}
 	if err := run.readRequests(ctx, filepath.Join(dir, requestsFile), h.Records); err != nil {
 		return nil, err
 	}
@@ -49,6 +50,20 @@ func open(ctx context.Context, dir string, packed *Packed) (*Run, error) {
 	}
 	run.Warnings = run.caveats()
 	return run, nil
+}
+
+// mostPacked is as many records as any release has written to a RUN. Packed, they fit in 16 GB.
+const mostPacked = 50_000_000
+
+func (r *Run) checkLength(records int) error {
+	switch {
+	case records > mostPacked:
+		return fmt.Errorf("it has %s records, and the limit is %s", units.Count(records), units.Count(mostPacked))
+	case records > textfile.MaxRequests && r.Packed == nil:
+		return fmt.Errorf("it has %s records, and the limit is %s for a job that holds them whole; "+
+			"gate and report can read it", units.Count(records), units.Count(textfile.MaxRequests))
+	}
+	return nil
 }
 
 // OpenMeta reads a RUN's run.json alone.
@@ -72,10 +87,14 @@ func (r *Run) readRequests(ctx context.Context, path string, expected int) error
 	parser := newLineParser()
 	var request Request
 	err := readLines(ctx, path, func(line []byte) (err error) {
-		if request, err = parser.parse(line); err == nil {
-			keep(&request)
+		if request, err = parser.parse(line); err != nil {
+			return err
 		}
-		return err
+		if err := r.checkLength(r.Len() + 1); err != nil { // a run that was killed has no count in run.json
+			return err
+		}
+		keep(&request)
+		return nil
 	})
 	if err = cmp.Or(err, r.sortBySeq(ctx)); err != nil {
 		return err
@@ -136,8 +155,8 @@ func readLines(ctx context.Context, path string, use func(line []byte) error) er
 	problems := textfile.Problems{Path: path}
 	lines := textfile.NewLines(f)
 	for !problems.Full() && lines.Next() {
-		if lines.Number > textfile.MaxRequests {
-			return fmt.Errorf("%s: more lines than the limit of %d", path, textfile.MaxRequests)
+		if lines.Number > mostPacked {
+			return fmt.Errorf("%s: more lines than the limit of %s", path, units.Count(mostPacked))
 		}
 		err := use(lines.Bytes())
 		cutShort := lines.Unended && !json.Valid(bytes.TrimSpace(lines.Bytes()))

@@ -21,7 +21,7 @@ type connection struct {
 }
 
 // Wrap prepares a new connection for a Sender.
-func Wrap(conn net.Conn) net.Conn { return &connection{Conn: conn} }
+func Wrap(conn net.Conn) net.Conn { return &connection{Conn: direct(conn)} }
 
 // Write hides that the server has closed the connection, and leaves that for
 // Read to find. A refusal may be waiting there, which net/http would otherwise drop.

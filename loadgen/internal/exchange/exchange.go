@@ -3,6 +3,7 @@
 //
 // exchange.go is the attempt. upload.go keeps prompts out of memory, and
 // connection.go deals with servers that close a connection without notice.
+// socket_linux.go makes reads and writes cheaper.
 package exchange
 
 import (
