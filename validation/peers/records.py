@@ -11,7 +11,8 @@ from process import Command, Cost, measure
 REQUESTS = sized(1_000_000, 10_000)
 MOST_BYTES = 250
 PROPORTIONAL = 12
-LIMIT = 20_000_000
+LIMIT, PACKED_LIMIT = 20_000_000, 50_000_000
+MACHINE_GB = 16
 # Virtual memory, of which the Go runtime reserves most and uses little.
 CAP_KIB = 2_000_000
 HEADER = "arrival_s,input_tokens,output_tokens,ttft_s,e2e_s,status\n"
@@ -21,6 +22,12 @@ JOBS = {
     "predict --out": f"predict load.yaml {SERVER} --replications=1 --out predicted",
     "gate": "gate predicted",
     "report": "report predicted --out report.html",
+}
+# These hold more of each request. They are measured at the smaller size alone.
+HEAVY_JOBS = {
+    "fit": "fit imported",
+    "predict RUN": f"predict predicted {SERVER} --replications=1",
+    "predict TRACE.yaml": f"predict trace.yaml {SERVER} --replications=1",
 }
 
 
@@ -38,15 +45,16 @@ def write_inputs(folder: Path, requests: int) -> None:
     }
     slo = {"ttft_p99": "10s", "itl_p99": "1s", "e2e_p99": "30s"}
     (folder / "load.yaml").write_text(json.dumps({"streams": [stream], "slo": slo}))
+    (folder / "trace.yaml").write_text("streams: [{trace: table.csv}]")
 
 
-def costs(requests: int) -> dict[str, Cost]:
+def costs(requests: int, jobs: dict[str, str]) -> dict[str, Cost]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         write_inputs(folder, requests)
         return {
             job: measure([SPILLWAY, *words.split()], folder, timeout=900)
-            for job, words in JOBS.items()
+            for job, words in jobs.items()
         }
 
 
@@ -58,7 +66,7 @@ def refusal() -> Target:
         (folder / "table.csv").write_text(HEADER + "1000.5,1500,200,0.25,3.5,200\n" * (LIMIT + 99))
         (folder / "predicted").mkdir()
         meta = {"format": "spillway-run", "format_version": 1, "kind": "predicted"}
-        (folder / "predicted/run.json").write_text(json.dumps(meta | {"records": LIMIT + 1}))
+        (folder / "predicted/run.json").write_text(json.dumps(meta | {"records": PACKED_LIMIT + 1}))
         too_many = f" --overwrite --set=streams.0.arrivals.count={LIMIT + 1}"
         refused = []
         for job, words in JOBS.items():
@@ -67,15 +75,18 @@ def refusal() -> Target:
             command: Command = ["sh", "-c", script, SPILLWAY]
             refused.append(measure(command, folder))
     seconds = max(cost.wall for cost in refused)
-    what = f"Refusing over {LIMIT:,} requests, under `ulimit -v` of {CAP_KIB / 1e6:.0f} GB"
+    what = f"Refusing one request past a limit, under `ulimit -v` of {CAP_KIB / 1e6:.0f} GB"
     return Target(what, "within 1 s", f"at most {seconds:.2f} s", seconds < 1)
 
 
 def main() -> None:
-    once, tenfold = costs(REQUESTS), costs(10 * REQUESTS)
-    per_request = [1e6 * c.peak_mb / REQUESTS for c in once.values()]
+    once, tenfold = costs(REQUESTS, JOBS | HEAVY_JOBS), costs(10 * REQUESTS, JOBS)
+    per_request = [1e6 * once[job].peak_mb / REQUESTS for job in JOBS]
     per_request += [1e6 * c.peak_mb / (10 * REQUESTS) for c in tenfold.values()]
     most, growth = max(per_request), max(tenfold[job].cpu / once[job].cpu for job in JOBS)
+    at_limit = [once[job].peak_mb * LIMIT / REQUESTS for job in HEAVY_JOBS]
+    at_limit += [c.peak_mb * PACKED_LIMIT / (10 * REQUESTS) for c in tenfold.values()]
+    most_gb = max(at_limit) / 1e3
     targets = [
         Target("Peak memory", f"{MOST_BYTES} bytes a request", figure(most), most <= MOST_BYTES),
         Target(
@@ -84,17 +95,24 @@ def main() -> None:
             f"at most {growth:.1f}",
             growth <= PROPORTIONAL,
         ),
+        Target(
+            "Memory at the limits, extrapolated",
+            f"under {MACHINE_GB} GB",
+            f"at most {most_gb:.1f} GB",
+            most_gb < MACHINE_GB,
+        ),
         refusal(),
     ]
     header = (f"{REQUESTS:,} requests, then ten times as many", "CPU, s", "Peak MB")
-    rows = (
+    rows = [
         [
             f"`{job}`",
             f"{figure(once[job].cpu)} → {figure(tenfold[job].cpu)}",
             f"{figure(once[job].peak_mb)} → {figure(tenfold[job].peak_mb)}",
         ]
         for job in JOBS
-    )
+    ]
+    rows += [[f"`{job}`", figure(once[job].cpu), figure(once[job].peak_mb)] for job in HEAVY_JOBS]
     publish("records", verdicts(targets), table(header, rows))
 
 

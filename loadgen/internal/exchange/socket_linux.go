@@ -24,6 +24,7 @@ type transfer struct {
 	try   func(fd uintptr) (done bool)
 }
 
+// direct returns a socket for a TCP connection, and any other as it is.
 func direct(conn net.Conn) net.Conn {
 	tcp, ok := conn.(*net.TCPConn)
 	if !ok {
@@ -42,7 +43,8 @@ func direct(conn net.Conn) net.Conn {
 func (t *transfer) prepare(call uintptr) {
 	t.try = func(fd uintptr) bool {
 		for t.errno = syscall.EINTR; t.errno == syscall.EINTR; {
-			t.moved, _, t.errno = syscall.RawSyscall(call, fd, uintptr(unsafe.Pointer(&t.bytes[0])), uintptr(len(t.bytes)))
+			size := uintptr(len(t.bytes))
+			t.moved, _, t.errno = syscall.RawSyscall(call, fd, uintptr(unsafe.Pointer(&t.bytes[0])), size)
 		}
 		return t.errno != syscall.EAGAIN
 	}
@@ -72,9 +74,13 @@ func (s *socket) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (s *socket) Write(p []byte) (written int, err error) {
-	for n := 0; written < len(p) && err == nil; written += n {
-		n, err = s.out.do(p[written:], s.raw.Write, "write")
+func (s *socket) Write(p []byte) (written int, _ error) {
+	for written < len(p) {
+		n, err := s.out.do(p[written:], s.raw.Write, "write")
+		if err != nil {
+			return written, err
+		}
+		written += n
 	}
-	return written, err
+	return written, nil
 }
