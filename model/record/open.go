@@ -52,16 +52,19 @@ func open(ctx context.Context, dir string, packed *Packed) (*Run, error) {
 	return run, nil
 }
 
-// mostPacked is as many records as any release has written to a RUN. Packed, they fit in 16 GB.
-const mostPacked = 50_000_000
+// These many records fit in 16 GB, with what the commands make of them.
+const (
+	mostPacked = 50_000_000 // which is also as many as any release has written
+	mostWhole  = 10_000_000
+)
 
 func (r *Run) checkLength(records int) error {
 	switch {
 	case records > mostPacked:
 		return fmt.Errorf("it has %s records, and the limit is %s", units.Count(records), units.Count(mostPacked))
-	case records > textfile.MaxRequests && r.Packed == nil:
+	case records > mostWhole && r.Packed == nil:
 		return fmt.Errorf("it has %s records, and the limit is %s for a job that holds them whole; "+
-			"gate and report can read it", units.Count(records), units.Count(textfile.MaxRequests))
+			"gate and report can read it", units.Count(records), units.Count(mostWhole))
 	}
 	return nil
 }

@@ -3,7 +3,9 @@
 import json
 import random
 import tempfile
+from dataclasses import replace
 from pathlib import Path
+from statistics import mean
 
 from bench import SPILLWAY, Target, figure, publish, sized, table, verdicts
 from process import Command, Cost, measure
@@ -11,7 +13,7 @@ from process import Command, Cost, measure
 REQUESTS = sized(1_000_000, 10_000)
 MOST_BYTES = 250
 PROPORTIONAL = 12
-LIMIT, PACKED_LIMIT = 20_000_000, 50_000_000
+LIMIT, PACKED_LIMIT, WHOLE_LIMIT = 20_000_000, 50_000_000, 10_000_000
 MACHINE_GB = 16
 # Virtual memory, of which the Go runtime reserves most and uses little.
 CAP_KIB = 2_000_000
@@ -23,11 +25,11 @@ JOBS = {
     "gate": "gate predicted",
     "report": "report predicted --out report.html",
 }
-# These hold more of each request. They are measured at the smaller size alone.
+# These hold more of each request, up to the limit beside them. They run at the smaller size alone.
 HEAVY_JOBS = {
-    "fit": "fit imported",
-    "predict RUN": f"predict predicted {SERVER} --replications=1",
-    "predict TRACE.yaml": f"predict trace.yaml {SERVER} --replications=1",
+    "fit": ("fit imported", WHOLE_LIMIT),
+    "predict RUN": (f"predict predicted {SERVER} --replications=1", WHOLE_LIMIT),
+    "predict TRACE.yaml": (f"predict trace.yaml {SERVER} --replications=1", LIMIT),
 }
 
 
@@ -80,11 +82,18 @@ def refusal() -> Target:
 
 
 def main() -> None:
-    once, tenfold = costs(REQUESTS, JOBS | HEAVY_JOBS), costs(10 * REQUESTS, JOBS)
+    # A machine's speed drifts, so the smaller size is run as long in all as the larger, around it.
+    heavy = {job: words for job, (words, _) in HEAVY_JOBS.items()}
+    small = [costs(REQUESTS, JOBS | heavy), *(costs(REQUESTS, JOBS) for _ in range(4))]
+    tenfold = costs(10 * REQUESTS, JOBS)
+    small += [costs(REQUESTS, JOBS) for _ in range(5)]
+    once = small[0] | {
+        job: replace(small[0][job], cpu=mean(run[job].cpu for run in small)) for job in JOBS
+    }
     per_request = [1e6 * once[job].peak_mb / REQUESTS for job in JOBS]
     per_request += [1e6 * c.peak_mb / (10 * REQUESTS) for c in tenfold.values()]
     most, growth = max(per_request), max(tenfold[job].cpu / once[job].cpu for job in JOBS)
-    at_limit = [once[job].peak_mb * LIMIT / REQUESTS for job in HEAVY_JOBS]
+    at_limit = [once[job].peak_mb * limit / REQUESTS for job, (_, limit) in HEAVY_JOBS.items()]
     at_limit += [c.peak_mb * PACKED_LIMIT / (10 * REQUESTS) for c in tenfold.values()]
     most_gb = max(at_limit) / 1e3
     targets = [
