@@ -13,8 +13,8 @@ import (
 // part of the page with it.
 type Page = page.Page
 
-// RunResult is a Run, with what else is known of it: a Label in place of its name, the Prediction that replays it,
-// and the result of its Gate.
+// RunResult is a Run, with what else is known of it: a Label in place of its name, its Path, the Prediction that
+// replays it, and the result of its Gate.
 type RunResult = page.RunResult
 
 // WriteHTML writes the page as one file that needs no other. It holds each chart twice: as SVG, and

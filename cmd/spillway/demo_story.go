@@ -187,7 +187,7 @@ func agentsAt(speed float64) (*scenarios.Scenario, error) {
 }
 
 func (d *demo) advise(ctx context.Context, s *scenarios.Scenario) (*plan.Advice, error) {
-	advice, err := plan.Advise(ctx, s, d.fitted, plan.Options{})
+	advice, err := plan.Advise(ctx, s, d.fitted, plan.Options{Bounds: true})
 	if err != nil {
 		return nil, err
 	}

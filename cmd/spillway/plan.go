@@ -168,7 +168,7 @@ func (a *app) advise(ctx context.Context, in planInputs, f planFlags) (*plan.Adv
 	}
 	progress := a.progress()
 	defer progress.Done()
-	options.Replications, options.Gateway = f.replications, f.rollout != ""
+	options.Replications, options.Gateway, options.Bounds = f.replications, f.rollout != "", f.html != ""
 	options.Progress = func(step string) { progress.Update("plan: %s", step) }
 	advice, err := plan.Advise(ctx, in.scenario, in.deployment, options)
 	if err == nil && in.run != nil {

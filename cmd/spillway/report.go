@@ -107,7 +107,7 @@ func (a *app) addRuns(ctx context.Context, page *reports.Page, dirs, targets []s
 		if err != nil {
 			return err
 		}
-		shown := reports.RunResult{Label: label, Run: run}
+		shown := reports.RunResult{Label: label, Path: dirs[i], Run: run}
 		if shown.Gate, err = judge(ctx, run, targets); err != nil {
 			return fmt.Errorf("%s: %w", dirs[i], err)
 		}
@@ -176,6 +176,7 @@ func addPredictions(ctx context.Context, page *reports.Page, r *reports.RunResul
 	s := scenarioToAdvise(r.Run, replay)
 	options, err := checkedAgainst(ctx, r.Run, s)
 	if err == nil {
+		options.Bounds = true
 		page.Plan, err = plan.Advise(ctx, s, page.Deployment, options)
 	}
 	if err != nil {

@@ -48,7 +48,7 @@ Values are a list of values and ranges:
 	flags.StringArrayVar(&f.vary, "vary", nil,
 		"a key and the values to try, as `KEY=A,B,C` or KEY=FROM..TO:STEP (repeatable)")
 	flags.StringVar(&f.csv, "csv", "", "also write the points as CSV to `FILE`")
-	flags.StringVar(&f.html, "html", "", "also write curves and heat maps to `FILE`")
+	flags.StringVar(&f.html, "html", "", "also write a page with a control for each key to `FILE`")
 	flags.BoolVar(&f.json, "json", false, "print one JSON document")
 	return cmd
 }
@@ -70,7 +70,8 @@ func (a *app) sweep(ctx context.Context, scenario string, f sweepFlags) error {
 	showPoints := func(done, total int) {
 		progress.Update("sweep: %s of %s points", units.Count(done), units.Count(total))
 	}
-	sweep, err := plan.RunSweep(ctx, s, d, axes, plan.SweepOptions{Progress: showPoints, Prices: prices})
+	options := plan.SweepOptions{Progress: showPoints, Prices: prices, Explain: f.html != ""}
+	sweep, err := plan.RunSweep(ctx, s, d, axes, options)
 	progress.Done()
 	if err != nil {
 		return badInput(err)

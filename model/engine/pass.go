@@ -37,6 +37,11 @@ func (w *worker) begin() activity {
 		w.intake()
 		w.build(w.current)
 	}
+	for _, c := range w.current.chunks {
+		if !c.r.begun {
+			c.r.begun, c.r.Begun = true, w.e.now
+		}
+	}
 	switch {
 	case len(w.current.chunks) > 0:
 		return prefills

@@ -39,6 +39,8 @@ type Request struct {
 	ComputedTokens int // prefill spent on it, recomputation included
 	Generated      int // up to date at each of its events
 	Ahead          int // requests waiting when it reached the queue
+	// Begun is when the first pass that holds it started.
+	Begun time.Duration
 
 	prompt   kvcache.Prompt
 	arrived  time.Duration
@@ -54,6 +56,7 @@ type Request struct {
 type try struct {
 	stage   stage
 	aborted bool // the server is to drop it
+	begun   bool // a pass has held it
 	givenUp bool // PD: by prefill, which does not tell decode
 	// The places that it holds: among its two replicas' requests in flight, in the
 	// router's limit on prefills, and on its decode rank.

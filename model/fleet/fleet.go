@@ -60,6 +60,7 @@ type sizer struct {
 	whole, sample *bench
 	curve         hitrate.Curve // of the sample
 	ruledOut      []RuledOut
+	passedOver    []Choice
 }
 
 // Size finds the cheapest fleets that meet the SLO of s, starting from what d says of one server. An SLO that no
@@ -205,13 +206,9 @@ func (z *sizer) shortlist(fleets []*fleet, most int, within float64, also int) (
 		if z.sample != z.whole {
 			where = "on a sample of the scenario "
 		}
-		z.ruleOut(z.describe(f.layout, f.d), "%sit costs %.3g times as much as the best", where, times)
+		z.ruleOutFleet(f, "%sit costs %.3g times as much as the best", where, times)
 	}
 	return kept
 }
 
 func (z *sizer) costOf(f *fleet) float64 { return z.cost(f.bench.withSpares(f.d)) }
-
-func (z *sizer) ruleOut(name, format string, args ...any) {
-	z.ruledOut = append(z.ruledOut, RuledOut{name, fmt.Sprintf(format, args...)})
-}

@@ -39,7 +39,7 @@ func growthsOf(axis plan.Axis) (growths []float64, err error) {
 }
 
 // growth sizes the kind of the best fleet for other numbers of users.
-func (z *sizer) growth(best *fleet) []GrowthPoint {
+func (z *sizer) growth(best *fleet) (points []GrowthPoint, choices []Choice) {
 	own, budget := growthOf(z.whole.Scenario), float64(mostGrownRequests)
 	var growths []float64
 	for _, times := range usualGrowths {
@@ -51,6 +51,7 @@ func (z *sizer) growth(best *fleet) []GrowthPoint {
 	}
 
 	fleets := make([]*deploy.Deployment, len(growths))
+	sketches := make([]*Option, len(growths))
 	simulated := func(i int) bool { return growths[i] == own || z.whole.Size*growths[i]/own <= budget }
 	parallel.For(len(growths), func(i int) {
 		i = len(growths) - 1 - i // the longest first
@@ -63,10 +64,13 @@ func (z *sizer) growth(best *fleet) []GrowthPoint {
 			const economy = 0.9
 			guess := min(int(float64(total(best.d))*math.Pow(times, economy)), best.d.MostReplicas())
 			fleets[i] = f.least(withTotal(best.ample, guess), f.bench.holds, closeGuess)
+			if f.d = fleets[i]; f.d != nil {
+				sketches[i] = new(z.sketch(f, f.bench.withSpares(f.d), false))
+			}
 		}
 	})
 
-	points := make([]GrowthPoint, len(growths))
+	points = make([]GrowthPoint, len(growths))
 	last := slices.Index(growths, own)
 	for i, d := range fleets {
 		points[i] = GrowthPoint{Growth: growths[i], Simulated: simulated(i)}
@@ -80,8 +84,13 @@ func (z *sizer) growth(best *fleet) []GrowthPoint {
 			d = z.whole.withSpares(d)
 			points[i].Replicas, points[i].Bill = total(d), billOf(d)
 		}
+		c := z.choiceOf(best.layout, best.asItIs)
+		if c.Growth, c.Fleet = growths[i], sketches[i]; d != nil && !simulated(i) {
+			c.Fleet = new(z.sketch(best, d, true))
+		}
+		choices = append(choices, c)
 	}
-	return points
+	return points, choices
 }
 
 // present judges the deployment as it was given, and finds how many users it serves. Needed is the replicas that the

@@ -126,7 +126,7 @@ func (z *sizer) layoutOf(varied, more []string) *layout {
 	}
 	switch {
 	case errors.Is(err, deploy.ErrDoesNotFit):
-		z.ruleOut(z.describe(l, nil), "%s", err)
+		z.ruleOutLayout(l, "%s", err)
 	case err != nil:
 		z.Fail(err)
 	default:
@@ -134,7 +134,7 @@ func (z *sizer) layoutOf(varied, more []string) *layout {
 		if why == "" {
 			return l
 		}
-		z.ruleOut(z.describe(l, nil), "%s", why)
+		z.ruleOutLayout(l, "%s", why)
 	}
 	return nil
 }

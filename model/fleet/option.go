@@ -32,15 +32,13 @@ func billOf(d *deploy.Deployment) Bill {
 	}
 }
 
-// option describes a fleet, with its spares. The clause says what the next smaller one would miss.
-func (z *sizer) option(f *fleet) (o Option, clause string) {
-	d := f.bench.withSpares(f.d)
-	own, proof := f.bench.of(d).own(), f.bench.of(f.d).proof()
-	o = Option{
+// sketch describes d, a fleet of the kind of f with its spares. Unless it is to be spared that, it has the prediction
+// for the bench of f.
+func (z *sizer) sketch(f *fleet, d *deploy.Deployment, unpredicted bool) Option {
+	o := Option{
 		Name: z.describe(f.layout, d), Set: z.overrides(f, d), Replicas: total(d), Bill: billOf(d),
 		Saving: 1 - float64(d.GPUs())/float64(z.given.GPUs()), Flags: z.flags(f, d), Steps: z.steps(d),
-		Predicted: own.Summary, Confirmed: proof.Confirmation,
-		EstimatedHardware: d.Fit.EstimatedFrom != "", Warnings: z.warningsOf(f, d, own.Result),
+		EstimatedHardware: d.Fit.EstimatedFrom != "",
 	}
 	if d.Mode == deploy.PD {
 		o.Replicas, o.DecodeReplicas = d.Replicas, d.Decode.Replicas
@@ -48,13 +46,25 @@ func (z *sizer) option(f *fleet) (o Option, clause string) {
 	if now := z.given.CostPerHour(); now > 0 {
 		o.Saving = 1 - d.CostPerHour()/now
 	}
-	spent := d.CostPerHour() * own.Summary.Duration / 3600
-	perMillion := func(tokens int) *float64 { return variant.Money(d, million*spent/float64(max(tokens, 1))) }
-	o.CostPerMillionTokens = perMillion(own.Summary.PromptTokens + own.Summary.OutputTokens)
-	o.CostPerMillionOutputTokens = perMillion(own.Summary.OutputTokens)
 	if o.EstimatedHardware {
 		o.Measure = d.MeasuringCommand()
 	}
+	if unpredicted {
+		return o
+	}
+	o.Predicted = f.bench.of(d).own().Summary
+	spent := d.CostPerHour() * o.Predicted.Duration / 3600
+	perMillion := func(tokens int) *float64 { return variant.Money(d, million*spent/float64(max(tokens, 1))) }
+	o.CostPerMillionTokens = perMillion(o.Predicted.PromptTokens + o.Predicted.OutputTokens)
+	o.CostPerMillionOutputTokens = perMillion(o.Predicted.OutputTokens)
+	return o
+}
+
+// option describes a fleet that has been confirmed. The clause says what the next smaller one would miss.
+func (z *sizer) option(f *fleet) (o Option, clause string) {
+	d := f.bench.withSpares(f.d)
+	o = z.sketch(f, d, false)
+	o.Confirmed, o.Warnings = f.bench.of(f.d).proof().Confirmation, z.warningsOf(f, d, f.bench.of(d).own().Result)
 	o.Decided, clause = f.decided()
 	return o, clause
 }
@@ -71,15 +81,10 @@ func (z *sizer) overrides(f *fleet, d *deploy.Deployment) []string {
 }
 
 func (z *sizer) flags(f *fleet, d *deploy.Deployment) plan.Flags {
-	steps := f.cacheSteps()
-	// A size that was varied has a flag to print, and one that is stated for all ranks together changes with them.
-	if resized := d.HiCache != z.given.HiCache || d.TP != z.given.TP && !f.tier.Rules.PerRank; steps == 0 && resized {
-		tokens, _ := d.HostTokens()
-		steps = f.tier.StepsNear(tokens)
+	change := flags.Change{
+		Scenario: f.bench.Scenario, Given: z.given, Advised: d, Tier: f.tier, TierSteps: f.cacheSteps(),
 	}
-	return flags.Write(flags.Change{
-		Scenario: f.bench.Scenario, Given: z.given, Advised: d, Tier: f.tier, TierSteps: steps,
-	}).Flags
+	return flags.Write(change.WithVariedTier()).Flags
 }
 
 // steps says what no flag does.

@@ -14,6 +14,8 @@ type Sizing struct {
 	Trusted bool `json:"trusted"`
 	// Verdict is the answer in a few sentences.
 	Verdict string `json:"verdict"`
+	// Doubts are the sentences with which it opens if it is not trusted.
+	Doubts []string `json:"-"`
 	// Best is the first of Options, which are the cheapest first. It is nil if no fleet meets the SLO.
 	Best    *Option  `json:"best"`
 	Options []Option `json:"options"`
@@ -25,6 +27,8 @@ type Sizing struct {
 	// Autoscaler is set if [Options.Autoscale] asks for it, and there is a colocated fleet with one pool to scale.
 	Autoscaler *Autoscaler      `json:"autoscaler"`
 	Warnings   []record.Warning `json:"warnings"`
+	// Choices are all that was considered, for a report in which the reader moves among them. Options come first.
+	Choices []Choice `json:"-"`
 }
 
 // Bill is what a fleet takes. Its costs are in the user's currency, and nil without a price.

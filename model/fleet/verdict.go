@@ -23,17 +23,18 @@ func (z *sizer) conclude(fleets []*fleet) *Sizing {
 	}
 	if len(fleets) == 0 {
 		r.Present, r.Warnings = z.present(0), append(r.Warnings, z.given.Warnings()...)
-		r.Verdict = z.whyNone()
+		r.Verdict, r.Choices = z.whyNone(), z.choices(nil, nil, nil)
 		return r
 	}
 	z.begin("sizing for growth")
 	best, clauses := fleets[0], make([]string, len(fleets))
-	jobs := []func(){func() { r.Growth = z.growth(best) }, func() { r.Present = z.present(total(best.d)) }}
+	var grown []Choice
+	jobs := []func(){func() { r.Growth, grown = z.growth(best) }, func() { r.Present = z.present(total(best.d)) }}
 	for i, f := range fleets {
 		jobs = append(jobs, func() { r.Options[i], clauses[i] = z.option(f) })
 	}
 	parallel.For(len(jobs), func(i int) { jobs[i]() })
-	r.Best = &r.Options[0]
+	r.Best, r.Choices = &r.Options[0], z.choices(fleets, r.Options, grown)
 	r.Best.Interval = z.interval(best)
 
 	own := best.bench.of(best.bench.withSpares(best.d)).own()
@@ -42,14 +43,13 @@ func (z *sizer) conclude(fleets []*fleet) *Sizing {
 	if z.Autoscale {
 		doubts = append(doubts, z.addAutoscaler(r, fleets)...)
 	}
-	var opening []string
 	for _, doubt := range doubts {
-		r.Trusted, opening = false, append(opening, doubt.Message)
+		r.Trusted, r.Doubts = false, append(r.Doubts, doubt.Message)
 		if !slices.ContainsFunc(r.Warnings, func(w record.Warning) bool { return w.Code == doubt.Code }) {
 			r.Warnings = append(r.Warnings, doubt)
 		}
 	}
-	r.Verdict = strings.Join(slices.Concat(opening, z.answer(r, clauses[0]), z.againstPresent(r)), " ")
+	r.Verdict = strings.Join(slices.Concat(r.Doubts, z.answer(r, clauses[0]), z.againstPresent(r)), " ")
 	return r
 }
 
@@ -174,7 +174,7 @@ func (z *sizer) explainFailures(layouts []*layout, anyFound bool) {
 			why = fmt.Sprintf("with %s, %s", countOf(total(largest), "replica"),
 				evaluate.DescribeMiss(misses[0], &score.Summary))
 		}
-		z.ruleOut(z.describe(l, nil), "more replicas do not meet the SLO: %s", why)
+		z.ruleOutLayout(l, "more replicas do not meet the SLO: %s", why)
 	}
 }
 

@@ -20,6 +20,7 @@ type Advice struct {
 	Trusted bool `json:"trusted"`
 	// Verdict is the answer in a few sentences.
 	Verdict string `json:"verdict"`
+	Story   Story  `json:"-"`
 	// Flags hold only what must change, so they are empty when the present settings are best.
 	Flags   Flags    `json:"flags"`
 	Changes []Change `json:"changes"`
@@ -55,6 +56,14 @@ type Advice struct {
 	// Set is the advice as KEY=VALUE overrides of the deployment, for predict or serve.
 	Set      []string         `json:"set"`
 	Warnings []record.Warning `json:"warnings"`
+}
+
+// Story holds parts of a verdict, for a report that sets them out in its own way.
+type Story struct {
+	// Doubts say why the advice cannot be trusted, and what would settle that.
+	Doubts []string
+	// Standing says whether the SLO can be met, and InOverload what an overload does under the advice.
+	Standing, InOverload string
 }
 
 // Flags are what to add to, and remove from, the command lines of the servers and the router, one list entry each.
@@ -228,6 +237,8 @@ type LimitPoint struct {
 	// OverloadTTFTP99S is under sustained overload; 0 where nothing bounds the queue, and it grows without end.
 	OverloadTTFTP99S float64 `json:"overload_ttft_p99_s"`
 	OverloadGoodput  float64 `json:"overload_goodput"`
-	Current          bool    `json:"current"`
-	Advised          bool    `json:"advised"`
+	// BoundS is as [Queue.BoundS], on the same target. It is 0 if it was not asked for, or another target is nearer.
+	BoundS  float64 `json:"bound_s,omitempty"`
+	Current bool    `json:"current"`
+	Advised bool    `json:"advised"`
 }

@@ -2,7 +2,6 @@ package plan
 
 import (
 	"fmt"
-	"math"
 	"time"
 
 	"github.com/spillway-llm/spillway/internal/units"
@@ -13,17 +12,12 @@ import (
 	"github.com/spillway-llm/spillway/model/internal/hosttier"
 	"github.com/spillway-llm/spillway/model/internal/lever"
 	"github.com/spillway-llm/spillway/model/record"
+	"github.com/spillway-llm/spillway/model/slo"
 )
 
 const (
 	// wideError is an uncertainty of a cost at which a fit is as good as poor. It is where a poor one begins.
 	wideError = 0.25
-
-	// A replay misses its run if a latency is off by more than missFactor, and by enough of the target to matter, or
-	// a share by more than missShare.
-	missFactor   = 1.3
-	missOfTarget = 0.1
-	missShare    = 0.1
 
 	// An unknown cost decides the advice if a usual value of it moves goodput by decidingShare, or takes a latency
 	// in overload to decidingRatio times its target.
@@ -46,18 +40,15 @@ type doubt struct {
 	why, settle string
 }
 
-func describeDoubts(doubts []doubt) string {
-	if len(doubts) == 0 {
-		return ""
-	}
-	texts := []string{"This plan cannot be trusted."}
+// describeDoubts gives each reason, and each measurement after the last reason that it would settle.
+func describeDoubts(doubts []doubt) (texts []string) {
 	for i, d := range doubts {
 		texts = append(texts, d.why)
 		if i == len(doubts)-1 || d.settle != doubts[i+1].settle {
 			texts = append(texts, d.settle)
 		}
 	}
-	return sentences(append(texts, "What follows is only what the model gives.")...)
+	return texts
 }
 
 func (f *findings) doubts(measured *record.Summary) (doubts []doubt) {
@@ -98,29 +89,9 @@ func (f *findings) doubtReplay(measured *record.Summary) (doubt, bool) {
 	if measured == nil {
 		return doubt{}, false
 	}
-	replayed := &f.current.Summary
-	slack := missOfTarget * f.Targets.Waits().Tightest()
-	differs := func(a, b float64) bool { return max(a, b) > missFactor*min(a, b) && math.Abs(a-b) > slack }
-	strays := func(a, b float64) bool { return math.Abs(a-b) > missShare }
-	var miss string
-	for _, figure := range []struct {
-		name               string
-		replayed, measured float64
-		misses             func(a, b float64) bool
-		write              func(float64) string
-	}{
-		{"a p99 TTFT", replayed.TTFT.P99, measured.TTFT.P99, differs, seconds},
-		{"a mean TTFT", replayed.TTFT.Mean, measured.TTFT.Mean, differs, seconds},
-		{"a rejected share", replayed.RejectedRate, measured.RejectedRate, strays, units.Share},
-		{"a goodput", replayed.Final.Goodput, measured.Final.Goodput, strays, units.Share},
-	} {
-		if miss == "" && figure.misses(figure.replayed, figure.measured) {
-			miss = fmt.Sprintf("%s of %s, and %s was measured",
-				figure.name, figure.write(figure.replayed), figure.write(figure.measured))
-		}
-	}
+	miss := slo.Mismatch(measured, &f.current.Summary, f.Targets.Waits().Tightest())
 	return doubt{
-		warn.ReplayMisses, "The model does not match this run: its replay gives " + miss + ".",
+		warn.ReplayMisses, miss,
 		"Check that the deployment has the settings of that run, with --launch, or measure it with spillway fit --url.",
 	}, miss != ""
 }

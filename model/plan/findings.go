@@ -30,6 +30,8 @@ type findings struct {
 	*planner
 	winner *choose.Candidate
 	lines  flags.Lines
+	// allBounds asks for the bound in overload at each limit of the trade-off.
+	allBounds bool
 
 	current *sim.Result // of the settings as they are, even if the server does not start with them
 	// limit is the winner's limit on requests, or else the usual one.
@@ -39,8 +41,8 @@ type findings struct {
 	caveats  []record.Warning // about the prediction
 }
 
-func (p *planner) examine(winner *choose.Candidate) *findings {
-	f := &findings{planner: p, winner: winner}
+func (p *planner) examine(winner *choose.Candidate, allBounds bool) *findings {
+	f := &findings{planner: p, winner: winner, allBounds: allBounds}
 	f.lines = flags.Write(flags.Change{
 		Scenario: p.Scenario, Given: p.tier.Simulable(), Advised: winner.Deployment,
 		Tier: p.tier, TierSteps: p.cache.Steps,
@@ -113,7 +115,11 @@ func (f *findings) explain(a *Advice, doubts []doubt) {
 	a.Why = withoutEmpty([]string{
 		a.Queue.Reason, f.whatItCounts(a.Queue), f.whatTimesOut(), a.HiCache.Reason, f.releasesNeeded(),
 	})
-	a.Verdict = sentences(describeDoubts(doubts), f.verdict(a))
+	a.Story, a.Verdict = f.verdict(a)
+	if a.Story.Doubts = describeDoubts(doubts); !a.Trusted {
+		a.Verdict = sentences("This plan cannot be trusted.", sentences(a.Story.Doubts...),
+			"What follows is only what the model gives.", a.Verdict)
+	}
 	a.Review, a.Warnings = f.review(a), f.warnings(a, doubts)
 }
 
@@ -147,6 +153,11 @@ func (f *findings) tradeOff() []LimitPoint {
 		}
 		if stress.Sheds() {
 			points[i].OverloadTTFTP99S = stress.Summary.TTFT.P99
+		}
+		if stress.Sheds() && f.searches() && (f.allBounds || n == advised) {
+			if bound := c.Bound(f.Full); bound.Target == f.winner.Bound(f.Full).Target {
+				points[i].BoundS = bound.Seconds()
+			}
 		}
 	})
 	return points

@@ -29,6 +29,8 @@ type Options struct {
 	Measured *record.Summary
 	// Gateway asks for [Advice.Gateway].
 	Gateway bool
+	// Bounds asks for [LimitPoint.BoundS] at every limit, and not at the advised one alone.
+	Bounds bool
 	// Progress, if set, is told each step as it starts.
 	Progress func(step string)
 }
@@ -54,7 +56,7 @@ func Advise(ctx context.Context, s *scenarios.Scenario, d *deploy.Deployment, op
 	opt.begin("searching the settings")
 	finalists := p.explore()
 	opt.begin("confirming the best")
-	f := p.examine(p.confirm(finalists))
+	f := p.examine(p.confirm(finalists), opt.Bounds)
 	a := f.advice()
 
 	opt.begin("finding the headroom")

@@ -64,6 +64,8 @@ type Point struct {
 	RuledOut string `json:"ruled_out,omitempty"`
 	// EstimatedHardware says that its costs were not measured on its GPU and TP.
 	EstimatedHardware bool `json:"estimated_hardware,omitempty"`
+	// Explanation is set if [SweepOptions.Explain] asks for it, and the point was simulated.
+	Explanation *Explanation `json:"-"`
 }
 
 // SweepOptions adjust [RunSweep]. The zero value is ready to use.
@@ -72,6 +74,8 @@ type SweepOptions struct {
 	Progress func(done, total int)
 	// Prices are for a GPU-hour, by the name of the GPU. Others have the deployment's price.
 	Prices map[string]float64
+	// Explain asks for each [Point.Explanation].
+	Explain bool
 }
 
 // RunSweep predicts every combination of the axes' values, on all cores. Each point has the same seed, so points
@@ -86,6 +90,11 @@ func RunSweep(
 	}
 	if err := runCells(ctx, cells, opt); err != nil {
 		return nil, err
+	}
+	if opt.Explain {
+		if err := explainCells(ctx, cells, d); err != nil {
+			return nil, err
+		}
 	}
 	sweep := &Sweep{Axes: axes, Points: make([]Point, len(cells))}
 	sweep.Warnings = append(sweepWarnings(cells), maker.Unpriced(deploymentsOf(cells))...)

@@ -15,16 +15,18 @@ import (
 )
 
 // verdict is the answer in a few sentences: whether the SLO holds, what the advice gains, and what overload does.
-func (f *findings) verdict(a *Advice) string {
+func (f *findings) verdict(a *Advice) (Story, string) {
 	if !f.searches() {
-		return "The scenario sets no TTFT target, so no limit is advised: add one, such as --set slo.ttft_p99=30s. " +
+		whole := "The scenario sets no TTFT target, so no limit is advised: add one, such as --set slo.ttft_p99=30s. " +
 			sentences(f.standing(), "On this scenario "+result(&a.Predicted)+".")
+		return Story{Standing: whole}, whole
 	}
 	outOfReach := ""
 	if len(a.Missed) > 0 && a.Headroom.MaxBurst+a.CurrentHeadroom.MaxBurst == 0 {
 		outOfReach = "Even one request on an idle server is too slow."
 	}
-	return sentences(f.standing(), outOfReach, f.gain(a), f.inOverload())
+	s := Story{Standing: sentences(f.standing(), outOfReach), InOverload: f.inOverload()}
+	return s, sentences(s.Standing, f.gain(a), s.InOverload)
 }
 
 func (f *findings) standing() string {

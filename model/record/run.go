@@ -119,6 +119,15 @@ type Sample struct {
 	Values map[string]float64 `json:"values,omitempty"`
 }
 
+// The Values of a prediction's Sample. Of the attempts sent from then until the next sample, the first counts those
+// that had a token. The rest are the parts of their TTFTs in seconds, summed.
+const (
+	ValueStarted   = "started"
+	ValueWaiting   = "ttft_waiting_s"
+	ValueCacheLoad = "ttft_cache_load_s"
+	ValuePrefill   = "ttft_prefill_s"
+)
+
 // Warning is a caveat that travels with a result. Scripts may rely on Code.
 type Warning struct {
 	Code    string `json:"code"`

@@ -24,6 +24,16 @@ type Change struct {
 	TierSteps int
 }
 
+// WithVariedTier gives a change that advises no size the one that its deployment has, if that needs a flag: it was
+// varied, or it is stated for all ranks together and their number has changed.
+func (c Change) WithVariedTier() Change {
+	resized := c.Advised.HiCache != c.Given.HiCache || c.Advised.TP != c.Given.TP && !c.Tier.Rules.PerRank
+	if tokens, _ := c.Advised.HostTokens(); c.TierSteps == 0 && resized && tokens > 0 {
+		c.TierSteps = c.Tier.StepsNear(tokens)
+	}
+	return c
+}
+
 // Flags are command-line arguments, one list entry each.
 type Flags struct {
 	Server []string `json:"server"`
@@ -44,6 +54,8 @@ type Flags struct {
 	// test sends the advised priorities.
 	Clients []string `json:"clients,omitempty"`
 	Run     []string `json:"run,omitempty"`
+	// InUse tells a flag that must be changed from one that must be added.
+	InUse InUse `json:"-"`
 }
 
 // Lines are the edits that make a change.
@@ -139,14 +151,10 @@ func Write(c Change) Lines {
 		key, value := c.Tier.Setting(c.TierSteps)
 		set = append(set, setting{key, value})
 	}
-	attentionRanks := 0
-	if d.DPAttention {
-		attentionRanks = d.DP
-	}
-	server := edit(engine, set, gone, attentionRanks)
+	server := edit(engine, set, gone, attentionRanks(d))
 	lines := Lines{Flags: Flags{
 		Server: server.Add, Remove: append(server.Remove, c.droppedTier()...), Env: server.Env, RemoveEnv: server.Unset,
-		Decode: c.decode(), Clients: c.clientSteps(), Run: c.priorityOverrides(),
+		Decode: c.decode(), Clients: c.clientSteps(), Run: c.priorityOverrides(), InUse: c.inUse(),
 	}}
 	if d.EngineVersion == "" {
 		lines.Recent = recent(engine, set)

@@ -75,6 +75,9 @@ func (s *simulation) observe(ev engine.Event) {
 	switch ev.Kind {
 	case engine.FirstToken:
 		f.started, f.first = true, ev.At
+		if w := s.setup.watch; w != nil && f.attempt != nil {
+			w.start(f, s.hostLoad)
+		}
 	case engine.Finished:
 		s.finish(f, ev.At, record.OK, 0)
 	case engine.Rejected:

@@ -47,9 +47,10 @@ func Predict(ctx context.Context, s *scenarios.Scenario, d *deploy.Deployment, o
 		return nil, fmt.Errorf("%d replications: choose from 1 to %d", o.Replications, maxReplications)
 	}
 	var requests record.Packed
-	own := Trial{Seed: s.Seed}
+	own := Setup{Trial: Trial{Seed: s.Seed}}
 	if o.Keep {
 		own.Record = func(r *record.Request) { requests.Put(r.Seq, r) }
+		own.watch = &watch{every: finestLook}
 	}
 	main, others, err := drawAll(ctx, s, d, own, o.Replications)
 	if err != nil {
@@ -70,6 +71,7 @@ func Predict(ctx context.Context, s *scenarios.Scenario, d *deploy.Deployment, o
 	}
 	if o.Keep {
 		p.Run = predictedRun(s, d, &requests, doubts)
+		p.Run.Samples = own.watch.samples()
 	}
 	if o.Keep && !o.Packed {
 		p.Run, err = p.Run.Unpacked(ctx)
@@ -79,12 +81,12 @@ func Predict(ctx context.Context, s *scenarios.Scenario, d *deploy.Deployment, o
 
 // drawAll simulates the scenario's own draw, and the replications on uncertain servers.
 func drawAll(
-	ctx context.Context, s *scenarios.Scenario, d *deploy.Deployment, own Trial, replications int,
+	ctx context.Context, s *scenarios.Scenario, d *deploy.Deployment, own Setup, replications int,
 ) (main *Result, others []*Result, err error) {
 	size, uncertain := s.Size(), d
 	// Only a draw shows how much a closed loop sends, and how far a load goes beyond the fit's.
 	if replications == 0 && s.ClosedLoop() || d.Fit.MaxPromptTokens > 0 {
-		if main, err = Simulate(ctx, s, d, own); err != nil {
+		if main, err = Run(ctx, s, d, own); err != nil {
 			return nil, nil, err
 		}
 		size = max(size, main.Summary.Requests+main.Summary.Warmup)
@@ -103,7 +105,7 @@ func drawAll(
 		case i > 0:
 			results[i], errs[i] = Simulate(ctx, s, uncertain, Trial{Seed: s.Seed + uint64(i), Uncertain: true})
 		case main == nil:
-			results[i], errs[i] = Simulate(ctx, s, d, own)
+			results[i], errs[i] = Run(ctx, s, d, own)
 		}
 	})
 	return results[0], results[1:], cmp.Or(errs...)

@@ -26,6 +26,8 @@ type Setup struct {
 	// Steer, if set, may resize the shared pool. It is called at time 0, and then at each time that it returns, for
 	// as long as the draw lasts.
 	Steer func(now time.Duration, pool *engine.Engine) (next time.Duration)
+
+	watch *watch // nil for none
 }
 
 // Result is the outcome of one draw.

@@ -51,7 +51,7 @@ func Run(ctx context.Context, s *scenarios.Scenario, d *deploy.Deployment, t Set
 	sim := &simulation{
 		scenario: s, deployment: d, setup: t,
 		driver: s.Start(scenarios.Draw{Seed: t.Seed}), tally: record.NewTally(slo.Targets(s)),
-		tenants: tenantsOf(s, d),
+		tenants: tenantsOf(s, d), hostLoad: cfg.Costs.HostLoad,
 	}
 	sim.startPools(cfg)
 	if err := sim.run(ctx); err != nil {
@@ -81,6 +81,7 @@ type simulation struct {
 	tally      *record.Tally
 	setup      Setup
 	tenants    []tenant // by stream; nil if there is no gateway
+	hostLoad   float64  // seconds for a token
 
 	flights   []*flight // by engine.Request.Tag
 	spare     []*flight
@@ -122,6 +123,10 @@ func (s *simulation) run(ctx context.Context) error {
 			return nil
 		case now > MaxTime:
 			return errTooLong
+		case s.setup.watch != nil:
+			s.setup.watch.look(now, s)
+		}
+		switch {
 		case steering < now:
 			now, steering = steering, s.setup.Steer(steering, s.pools[0])
 		case now == inside:

@@ -20,8 +20,9 @@ type Axis struct {
 }
 
 const (
-	mostSteps    = 7  // between ticks; more would crowd a phone
-	longestLabel = 16 // characters
+	mostSteps     = 7 // between ticks; more would crowd a phone
+	mostLaneSteps = 3
+	longestLabel  = 16 // characters
 	// rounding keeps 0.3, which is a hair over three steps of 0.1, from taking a fourth.
 	rounding = 1e-9
 	// placeDigits of a position are finer than any zoom shows, and drop what floating point adds.
@@ -39,7 +40,7 @@ func (e *extent) include(v float64) {
 	}
 }
 
-func (a *Axis) fit(e extent) {
+func (a *Axis) fit(e extent, steps float64) {
 	e.include(a.Reach)
 	if e.high == 0 {
 		e = extent{1, 1}
@@ -55,7 +56,7 @@ func (a *Axis) fit(e extent) {
 	case a.Log:
 		a.ticks = powersOfTen(e)
 	default:
-		a.ticks = roundTicks(e.high, a.Whole)
+		a.ticks = roundTicks(e.high, steps, a.Whole)
 	}
 	a.min, a.max = a.ticks[0], a.ticks[len(a.ticks)-1]
 }
@@ -71,8 +72,8 @@ func powersOfTen(e extent) (ticks []float64) {
 }
 
 // roundTicks go in round steps from zero until they reach high.
-func roundTicks(high float64, whole bool) (ticks []float64) {
-	step := RoundStep(high / mostSteps)
+func roundTicks(high, steps float64, whole bool) (ticks []float64) {
+	step := RoundStep(high / steps)
 	if whole {
 		step = max(step, 1)
 	}

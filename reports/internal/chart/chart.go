@@ -14,11 +14,19 @@ type Chart struct {
 	Title   string
 	Caption string // how to read it
 	Wide    bool   // it takes a whole row of the page
-	X, Y    Axis
-	Series  []Series
-	Marks   []Mark
-	Cells   []Cell // a heat map, in place of series
+	// Lane makes it low, to lie in a stack of others along one time axis. Its title then names the unit.
+	Lane bool
+	// Still leaves it as SVG, for readers without scripts. The others have a livelier one.
+	Still  bool
+	X, Y   Axis
+	Series []Series
+	Marks  []Mark
+	Bands  []Band
+	Cells  []Cell // a heat map, in place of series; it must be Still
 }
+
+// Band shades a stretch of X in which something was wrong.
+type Band struct{ From, To float64 }
 
 // Kind is how a series is drawn.
 type Kind int
@@ -56,6 +64,7 @@ type Mark struct {
 	Upright bool // at a value of X, and not of Y
 	At      float64
 	Colour  Colour
+	Solid   bool // which tells it from the others without its colour
 }
 
 // Cell is one square of a heat map.
@@ -97,8 +106,12 @@ func (c *Chart) Fit() {
 			ys.include(m.At)
 		}
 	}
-	c.X.fit(xs)
-	c.Y.fit(ys)
+	c.X.fit(xs, mostSteps)
+	if c.Lane {
+		c.Y.fit(ys, mostLaneSteps)
+	} else {
+		c.Y.fit(ys, mostSteps)
+	}
 }
 
 // Flat reports whether the points have one X or one Y, give or take a percent.

@@ -17,7 +17,7 @@ func TestAxisTicks(t *testing.T) {
 		{Axis{Whole: true}, newExtent(), []float64{0, 1}},
 		{Axis{Log: true}, extent{0.5, 146}, []float64{0.1, 1, 10, 100, 1000}},
 	} {
-		if test.axis.fit(test.values); !slices.Equal(test.axis.ticks, test.want) {
+		if test.axis.fit(test.values, mostSteps); !slices.Equal(test.axis.ticks, test.want) {
 			t.Errorf("ticks for %v = %v, want %v", test.values, test.axis.ticks, test.want)
 		}
 	}

@@ -19,7 +19,7 @@ func (c *Chart) Option() map[string]any {
 		charts.WithLegendOpts(opts.Legend{Show: opts.Bool(false)}),
 		charts.WithGridOpts(opts.Grid{
 			Left: strconv.Itoa(c.marginLeft()), Right: strconv.Itoa(marginRight),
-			Top: strconv.Itoa(marginTop), Bottom: strconv.Itoa(marginBottom),
+			Top: strconv.Itoa(c.frame().top), Bottom: strconv.Itoa(c.frame().bottom),
 		}),
 		charts.WithXAxisOpts(c.xAxisOption()),
 		charts.WithYAxisOpts(c.yAxisOption()),
@@ -27,15 +27,7 @@ func (c *Chart) Option() map[string]any {
 	for _, s := range c.Series {
 		plot.MultiSeries = append(plot.MultiSeries, c.seriesOption(&s))
 	}
-	if len(c.Cells) > 0 {
-		plot.MultiSeries = append(plot.MultiSeries, c.cellsOption())
-		plot.SetGlobalOptions(charts.WithVisualMapOpts(opts.VisualMap{
-			Type: "continuous", Show: opts.Bool(false), Dimension: "2",
-			Range: []float32{0, float32(DarkestShade)}, Max: float32(DarkestShade),
-			InRange: &opts.VisualMapInRange{Color: shades[:]},
-		}))
-	}
-	if len(c.Marks) > 0 {
+	if len(c.Marks)+len(c.Bands) > 0 {
 		plot.MultiSeries = append(plot.MultiSeries, c.marksOption())
 	}
 	return plot.JSON()
@@ -60,8 +52,9 @@ func (a *Axis) scale() (kind string, data, low, high any) {
 }
 
 func (c *Chart) xAxisOption() opts.XAxis {
+	name, _ := c.names()
 	x := opts.XAxis{
-		Name: text.Plain(c.X.Name), NameLocation: "middle", NameGap: 28, SplitNumber: len(c.X.ticks) - 1,
+		Name: text.Plain(name), NameLocation: "middle", NameGap: 28, SplitNumber: len(c.X.ticks) - 1,
 		AxisLabel: &opts.AxisLabel{Color: "--muted", HideOverlap: opts.Bool(true)},
 		AxisLine:  &opts.AxisLine{Show: opts.Bool(false)},
 		AxisTick:  &opts.AxisTick{Show: opts.Bool(false)},
@@ -75,8 +68,9 @@ func (c *Chart) xAxisOption() opts.XAxis {
 }
 
 func (c *Chart) yAxisOption() opts.YAxis {
+	_, name := c.names()
 	y := opts.YAxis{
-		Name: text.Plain(c.Y.Name), NameGap: 14, SplitNumber: len(c.Y.ticks) - 1,
+		Name: text.Plain(name), NameGap: 14, SplitNumber: len(c.Y.ticks) - 1,
 		AxisLabel: &opts.AxisLabel{Color: "--muted"},
 		AxisLine:  &opts.AxisLine{Show: opts.Bool(false)},
 		SplitLine: &opts.SplitLine{Show: opts.Bool(c.Y.Labels == nil), LineStyle: &opts.LineStyle{Color: "--rule"}},
@@ -137,34 +131,17 @@ func (s *Series) data() (pairs [][2]any) {
 	return pairs
 }
 
-func (c *Chart) cellsOption() charts.SingleSeries {
-	type item struct {
-		opts.HeatMapData
-		ItemStyle *opts.ItemStyle `json:"itemStyle,omitempty"`
-	}
-	var data, outlined []item // outlined last, so that no neighbour covers them
-	for _, cell := range c.Cells {
-		datum := opts.HeatMapData{Name: text.Plain(cell.Hint), Value: []any{cell.X, cell.Y, cell.Shade, cell.Label}}
-		if cell.Outlined {
-			outlined = append(outlined, item{datum, &opts.ItemStyle{BorderColor: cellInk, BorderWidth: outlineStroke}})
-		} else {
-			data = append(data, item{HeatMapData: datum})
-		}
-	}
-	return charts.SingleSeries{
-		Type: "heatmap", Data: append(data, outlined...),
-		Label:     &opts.Label{Show: opts.Bool(c.showsCellLabels()), Color: cellInk},
-		ItemStyle: &opts.ItemStyle{BorderColor: "--card", BorderWidth: thinStroke},
-	}
-}
-
-// marksOption gives the marks a series of their own, so that hiding another leaves them in place.
+// marksOption gives the marks and the bands a series of their own, so that hiding another leaves them in place.
 func (c *Chart) marksOption() charts.SingleSeries {
 	bare := opts.MarkLineStyle{Symbol: []string{"none", "none"}, Label: &opts.Label{Show: opts.Bool(false)}}
 	lines := &opts.MarkLines{MarkLineStyle: bare}
 	for _, m := range c.Marks {
 		// go-echarts has no type for a line that carries its own colour.
-		item := map[string]any{"lineStyle": opts.LineStyle{Color: m.Colour.variable(), Width: markStroke}}
+		style := opts.LineStyle{Color: m.Colour.variable(), Width: markStroke}
+		if m.Solid {
+			style.Type = "solid"
+		}
+		item := map[string]any{"lineStyle": style}
 		if m.Upright {
 			item["xAxis"] = m.At
 		} else {
@@ -172,5 +149,11 @@ func (c *Chart) marksOption() charts.SingleSeries {
 		}
 		lines.Data = append(lines.Data, item)
 	}
-	return charts.SingleSeries{Type: "line", MarkLines: lines}
+	areas := &opts.MarkAreas{MarkAreaStyle: opts.MarkAreaStyle{
+		ItemStyle: &opts.ItemStyle{Color: Red.variable(), Opacity: opts.Float(bandOpacity)},
+	}}
+	for _, b := range c.Bands {
+		areas.Data = append(areas.Data, []map[string]float64{{"xAxis": b.From}, {"xAxis": b.To}})
+	}
+	return charts.SingleSeries{Type: "line", MarkLines: lines, MarkAreas: areas}
 }

@@ -42,10 +42,11 @@ func (s Series) shape() string {
 }
 
 func (m Mark) shape() string {
+	path := "M0 6h18"
 	if m.Upright {
-		return `stroke-width="2" stroke-dasharray="3 1.5" d="M12 0v12"`
+		path = "M12 0v12"
 	}
-	return `stroke-width="1.5" stroke-dasharray="4 3" d="M0 6h18"`
+	return fmt.Sprintf(`stroke-width="2" stroke-dasharray="%s" d="%s"`, m.dashes(), path)
 }
 
 func swatch(ink Colour, shape string) template.HTML {

@@ -20,14 +20,15 @@ var (
 	Palette = []Colour{Blue, Orange, Green, Purple, Grey}
 )
 
-// shades are pale enough for dark text in either theme.
-var shades = [...]string{"#a6dcc0", "#fdf3d9", "#fde3b0", "#fccf8f", "#f9b677", "#f49b69", "#ec8062"}
+// Shades are pale enough for dark text in either theme. Blue against orange, and light against dark, can be told
+// apart with any kind of colour vision.
+var Shades = [...]string{"#9ccbf0", "#fdf3d9", "#fde3b0", "#fccf8f", "#f9b677", "#f49b69", "#ec8062"}
 
-// A cell's shade means "meets the targets", or else rises with its value.
+// A cell's shade means "meets the targets", or else is darker the worse its value.
 const (
 	MetShade      = 0
 	LightestShade = 1
-	DarkestShade  = len(shades) - 1
+	DarkestShade  = len(Shades) - 1
 )
 
 // cellInk is for text and outlines on the shades.
@@ -35,13 +36,11 @@ const cellInk = "#1c2128"
 
 // Sizes that both drawings share, in CSS pixels.
 const (
-	marginTop       = 34
 	marginRight     = 22
-	marginBottom    = 46
 	usualMarginLeft = 48
-	plotHeight      = 200
-	charWidth       = 7  // of a digit in a label
-	lineHeight      = 14 // of a label
+	usualHeight     = 200 // of the plot
+	charWidth       = 7   // of a digit in a label
+	lineHeight      = 14  // of a label
 
 	// Plot widths at which labels must not collide: on a phone, in half a row and in a whole row.
 	narrowPlot = 240
@@ -55,7 +54,32 @@ const (
 	whiskerStroke = 24
 
 	areaOpacity = 0.18
+	bandOpacity = 0.12
 )
+
+// frame is the heights of a chart's parts, from the top.
+type frame struct{ top, plot, bottom int }
+
+func (c *Chart) frame() frame {
+	if c.Lane {
+		return frame{top: 8, plot: 66, bottom: 24}
+	}
+	return frame{top: 34, plot: usualHeight, bottom: 46}
+}
+
+// Height is that of either drawing.
+func (c *Chart) Height() int {
+	f := c.frame()
+	return f.top + f.plot + f.bottom
+}
+
+// names are those written along the axes.
+func (c *Chart) names() (x, y string) {
+	if c.Lane {
+		return "", ""
+	}
+	return c.X.Name, c.Y.Name
+}
 
 // marginLeft is the same for all usual labels, so that charts above one another line up.
 func (c *Chart) marginLeft() int {
@@ -81,7 +105,7 @@ func (c *Chart) cellLabelsWidth() int {
 }
 
 func (c *Chart) showsCellLabels() bool {
-	return len(c.Y.Labels) <= plotHeight/lineHeight && c.cellLabelsWidth() <= c.plotWidth()
+	return len(c.Y.Labels) <= usualHeight/lineHeight && c.cellLabelsWidth() <= c.plotWidth()
 }
 
 // dotSize is a diameter in pixels.
@@ -107,6 +131,8 @@ func (c *Chart) cloudDotSize() int {
 	}
 	const handful, scattering, crowd = 12, 150, 500
 	switch {
+	case c.Lane && most > handful:
+		return 3
 	case most <= handful:
 		return 8
 	case most <= scattering:

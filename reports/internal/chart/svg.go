@@ -16,24 +16,25 @@ const canvas = 2000
 
 // Where the baselines of labels lie, in pixels.
 const (
-	xTickY   = plotHeight + 18
-	xNameY   = plotHeight + 38
+	xTickY   = 18 // below the plot, as is the next
+	xNameY   = 38
 	centring = 4 // below the point that a label is to be level with
 )
 
 // SVG draws the chart with no script. Colours and sizes are attributes as well as classes, because some CI servers
 // also block style sheets.
 func (c *Chart) SVG() template.HTML {
-	d := &drawing{chart: c, stacked: map[float64]float64{}}
+	d := &drawing{chart: c, frame: c.frame(), stacked: map[float64]float64{}}
 	left := c.marginLeft()
 	d.printf(`<svg class="still" role="img" aria-label="%s" width="640" height="%d" overflow="visible" `+
 		`font-size="12" font-family="system-ui,sans-serif" style="width:calc(100%% - %dpx)">`,
-		escape(c.Title), marginTop+plotHeight+marginBottom, left+marginRight)
-	d.printf(`<g transform="translate(%d %d)">`, left, marginTop)
+		escape(c.Title), c.Height(), left+marginRight)
+	d.printf(`<g transform="translate(%d %d)">`, left, d.top)
+	d.bands()
 	d.axes()
 	d.cells()
 	d.printf(`<svg height="%d" viewBox="0 0 %d %d" preserveAspectRatio="none" overflow="visible" `+
-		`fill="none" stroke-linecap="round" stroke-linejoin="round">`, plotHeight, canvas, canvas)
+		`fill="none" stroke-linecap="round" stroke-linejoin="round">`, d.plot, canvas, canvas)
 	for i := range c.Series {
 		d.series(&c.Series[i])
 	}
@@ -45,6 +46,7 @@ func (c *Chart) SVG() template.HTML {
 
 // drawing is an SVG in the making.
 type drawing struct {
+	frame
 	chart   *Chart
 	out     strings.Builder
 	stacked map[float64]float64 // the height of the bars so far, by X
@@ -56,7 +58,7 @@ func escape(s string) string { return html.EscapeString(text.Plain(s)) }
 
 func (d *drawing) percentX(v float64) string { return fmt.Sprintf("%.2f%%", 100*d.chart.X.position(v)) }
 
-func (d *drawing) pixelY(v float64) float64 { return plotHeight * (1 - d.chart.Y.position(v)) }
+func (d *drawing) pixelY(v float64) float64 { return float64(d.plot) * (1 - d.chart.Y.position(v)) }
 
 // onCanvas writes a point for a path.
 func (d *drawing) onCanvas(x, y float64) string {
@@ -64,16 +66,17 @@ func (d *drawing) onCanvas(x, y float64) string {
 }
 
 func (d *drawing) axes() {
-	x, y := &d.chart.X, &d.chart.Y
+	y := &d.chart.Y
 	if y.Labels == nil {
 		for _, tick := range y.ticks {
 			d.printf(`<line class="rule" stroke="#e3e6ea" x2="100%%" y1="%.1f" y2="%.1[1]f"/>`, d.pixelY(tick))
 		}
 	}
 	d.printf(`<g class="labels" fill="#59626d">`)
-	d.printf(`<text x="%d" y="-16">%s</text>`, -d.chart.marginLeft(), escape(y.Name))
-	d.printf(`<text x="50%%" y="%d" text-anchor="middle">%s</text>`, xNameY, escape(x.Name))
-	for i := 0; i < len(y.ticks); i += stride(len(y.ticks), lineHeight, plotHeight) {
+	xName, yName := d.chart.names()
+	d.printf(`<text x="%d" y="-16">%s</text>`, -d.chart.marginLeft(), escape(yName))
+	d.printf(`<text x="50%%" y="%d" text-anchor="middle">%s</text>`, d.plot+xNameY, escape(xName))
+	for i := 0; i < len(y.ticks); i += stride(len(y.ticks), lineHeight, d.plot) {
 		tick := y.ticks[i]
 		d.printf(`<text x="-8" y="%.1f" text-anchor="end">%s</text>`, d.pixelY(tick)+centring, escape(y.label(tick)))
 	}
@@ -96,7 +99,7 @@ func (d *drawing) xLabels() {
 		}
 		if i%usual == 0 {
 			d.printf(`<text%s x="%s" y="%d" text-anchor="middle">%s</text>`,
-				roomyIf(i%narrow != 0), d.percentX(tick), xTickY, escape(x.label(tick)))
+				roomyIf(i%narrow != 0), d.percentX(tick), d.plot+xTickY, escape(x.label(tick)))
 		}
 	}
 }
@@ -199,10 +202,25 @@ func (d *drawing) marks() {
 	for _, m := range d.chart.Marks {
 		ends := fmt.Sprintf(`x2="100%%" y1="%.1f" y2="%.1[1]f"`, d.pixelY(m.At))
 		if m.Upright {
-			ends = fmt.Sprintf(`x1="%s" x2="%[1]s" y2="%d"`, d.percentX(m.At), plotHeight)
+			ends = fmt.Sprintf(`x1="%s" x2="%[1]s" y2="%d"`, d.percentX(m.At), d.plot)
 		}
-		d.printf(`<line class="stroke %s" stroke="%s" stroke-width="%g" stroke-dasharray="4 3" %s/>`,
-			m.Colour.Name, m.Colour.Light, markStroke, ends)
+		d.printf(`<line class="stroke %s" stroke="%s" stroke-width="%g" stroke-dasharray="%s" %s/>`,
+			m.Colour.Name, m.Colour.Light, markStroke, m.dashes(), ends)
+	}
+}
+
+func (m Mark) dashes() string {
+	if m.Solid {
+		return "none"
+	}
+	return "4 3"
+}
+
+func (d *drawing) bands() {
+	for _, b := range d.chart.Bands {
+		width := 100 * (d.chart.X.position(b.To) - d.chart.X.position(b.From))
+		d.printf(`<rect class="fill %s" fill="%s" opacity="%g" x="%s" width="%.2f%%" height="%d"/>`,
+			Red.Name, Red.Light, bandOpacity, d.percentX(b.From), width, d.plot)
 	}
 }
 
@@ -211,7 +229,7 @@ func (d *drawing) cells() {
 	labelled, crowded := c.showsCellLabels(), c.cellLabelsWidth() > narrowPlot
 	for _, cell := range c.Cells {
 		d.printf(`<rect class="cell" %s fill="%s"><title>%s</title></rect>`,
-			d.cellBox(cell), shades[cell.Shade], escape(cell.Hint))
+			d.cellBox(cell), Shades[cell.Shade], escape(cell.Hint))
 		if labelled {
 			x, y := d.percentX(float64(cell.X)), d.pixelY(float64(cell.Y))+centring
 			d.printf(`<text%s x="%s" y="%.1f" text-anchor="middle" fill="%s">%s</text>`,
@@ -228,7 +246,7 @@ func (d *drawing) cells() {
 
 func (d *drawing) cellBox(cell Cell) string {
 	width := 100 / float64(len(d.chart.X.Labels))
-	height := plotHeight / float64(len(d.chart.Y.Labels))
+	height := float64(d.plot) / float64(len(d.chart.Y.Labels))
 	return fmt.Sprintf(`x="%s" y="%.1f" width="%.2f%%" height="%.1f"`,
 		d.percentX(float64(cell.X)-0.5), d.pixelY(float64(cell.Y)+0.5), width, height)
 }

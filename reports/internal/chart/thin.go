@@ -27,7 +27,7 @@ func corners(points []Point) (low, high Point) {
 }
 
 func highestInGrid(points []Point, low, high Point, rows int) (kept []Point) {
-	columns := rows * (widePlot / plotHeight)
+	columns := rows * (widePlot / usualHeight)
 	highest := make([]*Point, rows*columns)
 	for i, p := range points {
 		square := Bin(p.X, low.X, high.X, columns)*rows + Bin(p.Y, low.Y, high.Y, rows)

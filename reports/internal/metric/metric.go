@@ -54,6 +54,9 @@ func share(name string, value func(*record.Summary) float64) *Metric {
 	return &Metric{name, true, func(s *record.Summary) (float64, bool) { return value(s), s.Requests > 0 }}
 }
 
+// HigherIsBetter tells a share of what went well from a time or a loss.
+func (m *Metric) HigherIsBetter() bool { return m == Goodput || m == FinalGoodput || m == HitRate }
+
 // Text writes the metric's value in s, or "-" when s does not have it.
 func (m *Metric) Text(s *record.Summary) string {
 	if v, ok := m.Of(s); ok {

@@ -13,29 +13,22 @@ import (
 	"github.com/spillway-llm/spillway/reports/internal/text"
 )
 
-// addOverview adds the verdict on the runs and, if there are several, the section that sets them side by side.
-func (d *document) addOverview(ctx context.Context, runs []run) error {
-	switch len(runs) {
-	case 0:
-		return nil
-	case 1:
-		d.Verdicts = append(d.Verdicts, runs[0].verdict())
-		return nil
+// addOverview sets several runs side by side. It returns a sentence for each change over time.
+func (d *document) addOverview(ctx context.Context, runs []run) (changes []string, err error) {
+	if len(runs) < 2 {
+		return nil, nil
 	}
 	plots := plotsOf(runs)
 	overlay, err := plot.Overlay(ctx, plots)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	s := section{Title: "Runs side by side", Before: panels(resultsPanel(runs))}
 	s.addCharts(overlay, plot.Accuracy(plots, metric.TTFTP99), plot.Accuracy(plots, metric.Rejected))
-	v := comparisonVerdict(runs)
 	overTime, changes := trendSection(plots)
-	v.Sentences = append(changes, v.Sentences...)
-	d.Verdicts = append(d.Verdicts, v)
 	d.add(s)
 	d.add(overTime)
-	return nil
+	return changes, nil
 }
 
 var followed = metric.Set{
@@ -56,26 +49,37 @@ func trendSection(runs []*plot.Run) (s section, changes []string) {
 	return s, changes
 }
 
-func comparisonVerdict(runs []run) verdict {
+func comparisonVerdict(runs []run, changes []string) verdict {
+	const told = 3 // runs, or else changes; the table has them all
 	v := verdict{Tone: toneNeutral, Headline: text.CountOf(len(runs), "run") + ", compared."}
+	v.Sentences = changes[:min(len(changes), told)]
 	var origins []string
-	var judged, passed int
+	var judged, passed, failed int
 	for i, r := range runs {
 		origins = append(origins, r.Origin())
-		if i < mostDetailedRuns {
-			v.Sentences = append(v.Sentences, r.inBrief())
+		if len(runs) <= told {
+			v.Sentences = append(slices.Clip(v.Sentences), r.inBrief())
 		}
-		if r.gate != nil {
+		switch {
+		case r.gate != nil && r.gate.Passed:
+			judged, passed = judged+1, passed+1
+		case r.gate != nil:
 			judged++
-		}
-		if r.gate != nil && r.gate.Passed {
-			passed++
+		case i < mostDetailedRuns && r.failed():
+			failed++
 		}
 	}
 	v.Status = text.Capital(text.List(text.Distinct(origins)))
-	if judged > 0 {
-		v.Tone = toneIf(passed == judged)
+	switch {
+	case judged > 0:
+		v.Tone = toneIf(passed > 0)
+		if passed > 0 && passed < judged+failed {
+			v.Tone = toneWary
+		}
 		v.Headline = fmt.Sprintf("Targets were met in %d of the %s that had them.", passed, text.CountOf(judged, "run"))
+	case failed > 0:
+		v.Tone = toneBad
+		v.Headline = fmt.Sprintf("The server was overloaded or failing in %d of the runs.", failed)
 	}
 	return v
 }
@@ -98,9 +102,12 @@ func resultsPanel(runs []run) panel {
 		summaries = append(summaries, &r.Summary)
 	}
 	metrics := overview.WorthShowing(summaries...)
-	t := text.NewTable(append([]string{"run", "kind", "requests"}, metrics.Names()...)...)
+	t := text.NewTable(append([]string{"run", "result", "kind", "requests"}, metrics.Names()...)...)
 	for _, r := range runs {
-		row := []string{r.ShortLabel(), r.Origin(), units.Count(r.Summary.Requests)}
+		row := []string{r.ShortLabel(), "", r.Origin(), units.Count(r.Summary.Requests)}
+		if r.gate != nil {
+			row[1] = gateOutcome(r.gate)
+		}
 		t.Add(append(row, metrics.Texts(&r.Summary)...)...)
 	}
 
@@ -112,5 +119,5 @@ func resultsPanel(runs []run) panel {
 	if len(runs) > mostDetailedRuns {
 		note += fmt.Sprintf(" Only the first %d are shown in detail.", mostDetailedRuns)
 	}
-	return panel{Title: "Results", Table: t, Note: strings.TrimSpace(note)}
+	return panel{Title: "Results", Table: metric.WithoutEmptyColumns(t), Note: strings.TrimSpace(note)}
 }

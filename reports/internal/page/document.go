@@ -5,83 +5,75 @@ import (
 	"slices"
 
 	"github.com/spillway-llm/spillway/internal/units"
-	"github.com/spillway-llm/spillway/model/record"
 	"github.com/spillway-llm/spillway/reports/internal/chart"
-	"github.com/spillway-llm/spillway/reports/internal/metric"
-	"github.com/spillway-llm/spillway/reports/internal/plot"
 	"github.com/spillway-llm/spillway/reports/internal/text"
 )
 
-// document is a Page in the shape of the template: the verdicts, then the evidence.
+// document is a Page in the shape of the template: the verdict, then the evidence.
 type document struct {
 	Title, Note, Version string
-	Verdicts             []verdict
-	Sections             []section
-	Warnings             []string
-	Commands             []commandBlock
-	Deployment           []string // lines of YAML
+	Verdict              *verdict
+	// WhatIf moves the verdict to other points.
+	WhatIf     *whatIf
+	Sections   []section
+	Warnings   []string
+	Commands   []commandBlock
+	Deployment []string // lines of YAML
 }
 
 // add leaves out a section with nothing in it.
 func (d *document) add(s section) {
-	if len(s.Notes)+len(s.Before)+len(s.Charts)+len(s.After) > 0 {
+	parts := len(s.Notes) + len(s.Commands) + len(s.Before) + len(s.Lanes) + len(s.Charts) + len(s.After)
+	if parts > 0 || s.WhatIf != nil {
 		d.Sections = append(d.Sections, s)
 	}
 }
 
-// verdict opens the page, for a reader who will go no further.
-type verdict struct {
-	Tone      string
-	Status    string
-	Headline  string
-	Sentences []string
-	Items     []string // a list that follows them
-	Flags     []commandBlock
-	Figures   []keyFigure
+// addWhatIf gives the controls to the first such section, unless the verdict is already of something else.
+func (d *document) addWhatIf(s section, w *whatIf) {
+	if d.Verdict == nil {
+		d.WhatIf, s.Live = w, true
+	}
+	s.WhatIf = w
+	d.add(s)
 }
 
-// Tones are classes of the style sheet.
-const (
-	toneGood    = "good"
-	toneBad     = "bad"
-	toneNeutral = "neutral"
-)
-
-// commandBlock is text to paste.
-type commandBlock struct {
-	Title string
-	Lines []string
+// open gives the page its verdict. Those of any further results are told below it, with no colour.
+func (d *document) open(v verdict) {
+	if d.Verdict == nil {
+		d.Verdict = &v
+		return
+	}
+	s := section{Title: v.Headline, Folded: true, Commands: v.Change.Commands}
+	s.addNotes("", v.Sentences)
+	for _, a := range v.Answers() {
+		s.addNotes(a.Question, a.Sentences)
+	}
+	d.add(s)
 }
 
-type keyFigure struct{ Name, Value, Note string }
-
-var (
-	// headline is what a verdict shows of a summary, and overview what a table of several summaries shows of each.
-	headline = metric.Set{
-		metric.TTFTP50, metric.TTFTP99, metric.Rejected, metric.Abandoned, metric.Failed, metric.HitRate,
-	}
-	overview = metric.Set{
-		metric.TTFTP50, metric.TTFTP99, metric.Rejected, metric.Abandoned, metric.Failed,
-		metric.Goodput, metric.FinalGoodput, metric.HitRate,
-	}
-)
-
-func keyFigures(s *record.Summary, goals plot.Goals, suffix string) (figures []keyFigure) {
-	for _, m := range headline.WorthShowing(s) {
-		f := keyFigure{Name: text.Capital(m.Name) + suffix, Value: m.Text(s)}
-		if limit, set := goals.For(m); set {
-			f.Note = "target " + m.Format(limit)
-		}
-		figures = append(figures, f)
-	}
-	return figures
+// needsECharts reports whether any chart can be made interactive.
+func (d *document) needsECharts() bool {
+	return slices.ContainsFunc(d.Sections, func(s section) bool {
+		return len(s.Lanes) > 0 || slices.ContainsFunc(s.Charts, func(c *chart.Chart) bool { return !c.Still })
+	})
 }
 
+// section holds its parts in this order.
 type section struct {
-	Title, Intro  string
-	Notes         []notes
-	Before, After []panel // around the charts
-	Charts        []*chart.Chart
+	Title, Intro string
+	Folded       bool
+	Notes        []notes
+	Commands     []commandBlock
+	Before       []panel
+	// Lanes make one timeline, which the Caption explains.
+	Lanes   []*chart.Chart
+	Caption string
+	Charts  []*chart.Chart
+	// WhatIf gives a table. If it is Live, scripts replace that and the charts.
+	WhatIf *whatIf
+	Live   bool
+	After  []panel
 }
 
 // notes is a list of sentences under a heading.
@@ -90,13 +82,18 @@ type notes struct {
 	Items []string
 }
 
-func (s *section) addCharts(charts ...*chart.Chart) {
+func (s *section) addTimeline(caption string, lanes []*chart.Chart) {
+	s.Lanes, s.Caption = drawable(lanes), caption
+}
+
+func (s *section) addCharts(charts ...*chart.Chart) { s.Charts = append(s.Charts, drawable(charts)...) }
+
+func drawable(charts []*chart.Chart) []*chart.Chart {
+	charts = slices.DeleteFunc(charts, (*chart.Chart).Empty)
 	for _, c := range charts {
-		if !c.Empty() {
-			c.Fit()
-			s.Charts = append(s.Charts, c)
-		}
+		c.Fit()
 	}
+	return charts
 }
 
 func (s *section) addNotes(title string, items []string) {
@@ -109,7 +106,6 @@ func (s *section) addNotes(title string, items []string) {
 type panel struct {
 	Title, Note string
 	Table       *text.Table
-	Folded      bool
 }
 
 // panels drops those with no rows, and cuts long ones.

@@ -15,11 +15,13 @@ func gateOutcome(result *gate.Result) string {
 	switch {
 	case result.Passed:
 		return "met its targets"
-	case slices.ContainsFunc(result.Checks, func(c gate.Check) bool { return c.Missed() }):
+	case slices.ContainsFunc(result.Checks, missedCheck):
 		return "missed its targets"
 	}
 	return "cannot show that its targets are met"
 }
+
+func missedCheck(c gate.Check) bool { return c.Missed() }
 
 // gateFaults says which targets were missed and by how much, and then what kept others from being judged.
 func gateFaults(result *gate.Result) []string {

@@ -32,30 +32,38 @@ func write(ctx context.Context, w io.Writer, page Page, library []byte) error {
 	if err != nil {
 		return err
 	}
-	tags, policy := scriptsWith(library)
+	var points string
+	if d.WhatIf != nil {
+		if points, err = d.WhatIf.packed(ctx, layout); err != nil {
+			return err
+		}
+	}
+	tags, policy := scriptsWith(library, d.needsECharts())
 	return layout.Execute(w, struct {
 		*document
 		Policy  string
 		Style   template.CSS
+		Points  template.HTML
 		Scripts template.HTML
-	}{d, policy, template.CSS(styleSheet), template.HTML(tags)}) //nolint:gosec // Our own files.
+	}{d, policy, template.CSS(styleSheet), template.HTML(points), template.HTML(tags)}) //nolint:gosec // All ours.
 }
 
-// scriptsWith returns the tags of the page's two scripts, and the content security policy that lets them run and
-// nothing else load, should escaping ever fail.
-func scriptsWith(library []byte) (tags, policy string) {
-	source := echartsURL
-	tags = fmt.Sprintf(`<script async src="%s" integrity="%s" crossorigin="anonymous" referrerpolicy="no-referrer">`+
-		`</script>`, echartsURL, echartsIntegrity)
-	if library != nil {
-		source = "'" + integrity(library) + "'"
-		tags = "<script>" + string(library) + "</script>"
+// scriptsWith returns the tags of the page's scripts, and the content security policy that lets them run and nothing
+// else load, should escaping ever fail.
+func scriptsWith(library []byte, needsECharts bool) (tags, policy string) {
+	// As a browser reads them, whatever Git did on checkout.
+	own := strings.ReplaceAll(pageScript+whatIfScript+whatIfViewsScript+chartsScript, "\r\n", "\n")
+	tags, sources := "<script>"+own+"</script>\n", "'"+integrity([]byte(own))+"'"
+	switch {
+	case !needsECharts:
+	case library != nil:
+		tags, sources = tags+"<script>"+string(library)+"</script>", sources+" '"+integrity(library)+"'"
+	default:
+		tags += fmt.Sprintf(`<script async src="%s" integrity="%s" crossorigin="anonymous" `+
+			`referrerpolicy="no-referrer"></script>`, echartsURL, echartsIntegrity)
+		sources += " " + echartsURL
 	}
-	own := strings.ReplaceAll(chartsScript, "\r\n", "\n") // as a browser reads it, whatever Git did on checkout
-	tags += "\n<script>" + own + "</script>"
-	policy = fmt.Sprintf("default-src 'none'; style-src 'unsafe-inline'; script-src %s '%s'",
-		source, integrity([]byte(own)))
-	return tags, policy
+	return tags, "default-src 'none'; style-src 'unsafe-inline'; script-src " + sources
 }
 
 var templateFuncs = template.FuncMap{"plain": text.Plain, "prose": prose, "countOf": text.CountOf, "words": words}

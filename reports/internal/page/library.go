@@ -22,6 +22,12 @@ var (
 	styleSheet string
 	//go:embed assets/charts.js
 	chartsScript string
+	//go:embed assets/page.js
+	pageScript string
+	//go:embed assets/whatif.js
+	whatIfScript string
+	//go:embed assets/whatif-views.js
+	whatIfViewsScript string
 
 	// scripts also holds ECharts if `make echarts` has run. A pattern must match at least one file.
 	//

@@ -1,8 +1,10 @@
 // Package page writes the HTML report.
 //
-// Read page.go for what a page holds and in which order, and document.go for the shape that assets/page.html fills.
-// Then run.go, plan.go and sweep.go each make the verdict and the section for one kind of result, and gate.go words a
-// gate's checks. html.go and library.go put it all, with the scripts, into one file.
+// Read page.go for what a page holds and in which order, verdict.go for its first screen, and document.go for the shape
+// that assets/page.html fills. Then run.go with run_verdict.go and compare.go, plan.go, sweep.go, sizing.go and
+// observe.go each make the verdict and the sections for one kind of result. They share the words of cause.go,
+// commands.go, bill.go, trust.go, gate.go and words.go. whatif.go holds the points of a sweep or a sizing for the
+// page's controls. html.go and library.go put it all, with the scripts, into one file.
 package page
 
 import (
@@ -49,6 +51,7 @@ type Page struct {
 // RunResult is a run, with what else is known of it.
 type RunResult struct {
 	Label string // the run's own name when empty
+	Path  string // of its folder, for the commands that the page suggests
 	Run   *record.Run
 	// Prediction is a replay of Run. Charts show its requests too if it kept them.
 	Prediction *model.Prediction
@@ -89,40 +92,43 @@ func (p *Page) document(ctx context.Context) (*document, error) {
 		return nil, err
 	}
 	d := &document{
-		Title: cmp.Or(p.Title, "Load and capacity report"), Note: p.Note, Version: p.Version,
+		Title: cmp.Or(p.Title, titleOf(runs)), Note: p.Note, Version: p.Version,
 		Warnings: p.warnings(runs), Commands: p.commands(runs),
 	}
 	if p.Deployment != nil {
 		d.Deployment = strings.Split(strings.TrimSpace(string(config.YAML(p.Deployment))), "\n")
 	}
+	return d, cmp.Or(p.addResults(ctx, d, runs), ctx.Err())
+}
 
-	if p.Observation != nil {
-		d.addObservation(p.Observation)
-	}
-
-	// The advice has the first verdict, but the overviews of a sweep or of several runs come before its reasons.
+// addResults adds each kind of result that the page has. The first gives the verdict.
+func (p *Page) addResults(ctx context.Context, d *document, runs []run) (err error) {
 	goals := plot.GoalsOf(p.Scenario)
-	if p.Plan != nil {
-		d.Verdicts = append(d.Verdicts, planVerdict(p.Plan, goals))
+	switch {
+	case len(runs) > 0:
+		err = p.addRuns(ctx, d, runs)
+	case p.Plan != nil:
+		present := simulate(ctx, p.Scenario, p.Deployment)
+		d.open(p.planVerdict(present))
+		d.addPlan(p.Plan, goals)
+		err = d.addSimulated(ctx, section{Title: "What happens now"}, present)
+		if err == nil && present != nil && len(p.Plan.Set) > 0 {
+			advised, _ := p.Deployment.With(p.Plan.Set...) // nil if they were not made for each other
+			err = d.addSimulated(ctx, section{Title: "What happens with the advice"}, simulate(ctx, p.Scenario, advised))
+		}
+	}
+	if o := p.Observation; o != nil && err == nil {
+		replay := simulate(ctx, o.Traffic, o.Deployment)
+		d.open(d.addObservation(o, replay))
+		err = d.addSimulated(ctx, section{Title: "Inside the replay", Folded: len(o.Check.Missed) > 0}, replay)
 	}
 	if p.Sizing != nil {
-		d.addSizing(p.Sizing, goals)
+		d.open(d.addSizing(p.Sizing, p.Deployment, goals))
 	}
 	if p.Sweep != nil {
-		grid := plot.NewGrid(p.Sweep, goals)
-		d.Verdicts = append(d.Verdicts, sweepVerdict(grid))
-		d.add(sweepSection(grid))
+		d.open(d.addSweep(p.Sweep, p.Deployment, goals))
 	}
-	if err := d.addOverview(ctx, runs); err != nil {
-		return nil, err
-	}
-	if p.Plan != nil {
-		d.add(planSection(p.Plan, goals))
-	}
-	if err := d.addDetails(ctx, runs[:min(len(runs), mostDetailedRuns)], p.Deployment); err != nil {
-		return nil, err
-	}
-	return d, nil
+	return err
 }
 
 // warnings gathers those of every part, each once.
@@ -159,8 +165,6 @@ func (p *Page) warnings(runs []run) []string {
 	}
 	return messages
 }
-
-func asSentence(message string) string { return text.Sentence(text.Shorten(message, longestMessage)) }
 
 func (p *Page) commands(runs []run) (blocks []commandBlock) {
 	var ofRuns []string

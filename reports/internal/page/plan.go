@@ -1,7 +1,9 @@
 package page
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spillway-llm/spillway/internal/units"
@@ -11,69 +13,102 @@ import (
 	"github.com/spillway-llm/spillway/reports/internal/text"
 )
 
-func planVerdict(advice *plan.Advice, goals plot.Goals) verdict {
+// planVerdict takes a simulation of the present settings, or nil.
+func (p *Page) planVerdict(present *plot.Run) verdict {
+	a := p.Plan
 	v := verdict{
-		Tone: toneIf(advice.Feasible && advice.Trusted), Status: planStatus(advice),
-		Flags: flagBlocks(advice.Flags), Figures: keyFigures(&advice.Predicted, goals, ", predicted"),
+		Tone: toneIf(a.Feasible), Status: "Advice",
+		Figures: keyFigures(&a.Predicted, plot.GoalsOf(p.Scenario), ", as advised"),
 	}
-	v.Headline, v.Sentences = splitVerdict(advice.Verdict)
-	for _, remedy := range advice.Remedies {
-		v.Items = append(v.Items, remedy.Message)
+	if len(a.Missed) > 0 {
+		v.Status = "Advice: settings alone cannot meet the targets"
+	} else if !a.Feasible {
+		v.Tone, v.Status = toneWary, "Advice: the targets could not be judged"
 	}
-	if len(v.Items) > 0 {
-		v.Sentences = append(v.Sentences, "To meet every target, it would take one of these:")
+	v.Headline, v.Sentences = firstSentence(standingOf(a))
+	v.Why.say("As it is now, " + whatUsersGot(&a.Current))
+	if present != nil {
+		v.Why.say(diagnose(present).causes()...)
+	}
+	p.advise(&v)
+	v.Trust.say(basisOf(p.Deployment), spreadOf(a.Interval))
+	v.Trust.say(assumptions(a.Warnings, doubtCodes...)...)
+	if !a.Trusted {
+		v.distrust("This plan cannot be trusted.", a.Story.Doubts...)
 	}
 	return v
 }
 
-func planStatus(advice *plan.Advice) string {
-	switch {
-	case !advice.Trusted:
-		return "Not to be relied on: measure first"
-	case advice.Feasible:
-		return "Advice"
-	case len(advice.Missed) == 0:
-		return "Advice: a target could not be measured"
+// standingOf says whether the SLO can be met. An advice that was read from JSON has only its whole verdict.
+func standingOf(a *plan.Advice) string { return cmp.Or(a.Story.Standing, a.Verdict) }
+
+// advise says what to change, and what that gains and costs.
+func (p *Page) advise(v *verdict) {
+	a := p.Plan
+	if v.Change.apply(a.Flags); len(a.Set)+len(v.Change.Commands) == 0 {
+		v.Change.say("Leave the settings as they are.")
 	}
-	return "Advice: settings alone cannot meet the targets"
+	if len(a.Remedies) > 0 {
+		v.Change.say("To meet every target, it would take " + p.remedies() + ".")
+	}
+	v.Gain.say(gainOver(&a.Current, &a.Predicted))
+	if now, advised := a.CurrentHeadroom, a.Headroom; advised.MaxLoad > now.MaxLoad {
+		v.Gain.say(fmt.Sprintf("The targets hold up to a load of %s, against %s now.",
+			text.AtLeast(advised.LoadOpen, text.Figure(advised.MaxLoad)), text.Figure(now.MaxLoad)))
+	}
+	if len(a.Set) > 0 && a.Overload.Requests > 0 {
+		v.Gain.say(fmt.Sprintf("In a long overload %s are served in time, against %s now.",
+			units.Share(a.Overload.Final.Goodput), units.Share(a.CurrentOverload.Final.Goodput)))
+	}
+	v.Gain.say(a.Story.InOverload)
+
+	v.Cost.say(billOf(p.Deployment).against(billOf(p.Deployment))...)
+	if a.HiCache.Enable && a.HiCache.HostGB > 0 {
+		v.Cost.say("The host cache takes " + units.GB(a.HiCache.HostGB) + " of each server's memory.")
+	}
+	if more := a.Predicted.RejectedRate - a.Current.RejectedRate; more > 0 {
+		v.Cost.say(fmt.Sprintf("It turns away %s of attempts, against %s now.",
+			units.Share(a.Predicted.RejectedRate), units.Share(a.Current.RejectedRate)))
+	}
 }
 
-func flagBlocks(f plan.Flags) (blocks []commandBlock) {
-	add := func(title string, args []string) {
-		if len(args) > 0 {
-			blocks = append(blocks, commandBlock{title, []string{strings.Join(args, " ")}})
+// remedies lists what would each meet the SLO, with the bill of any that changes the fleet.
+func (p *Page) remedies() string {
+	var ways []string
+	for _, r := range p.Plan.Remedies {
+		way, sets := r.Key+"="+text.Exact(r.Value), r.Set.List()
+		if i := slices.IndexFunc(sets, func(set string) bool { return strings.HasPrefix(set, r.Key+"=") }); i >= 0 {
+			way = sets[i]
 		}
+		if p.Deployment != nil {
+			// An override of the scenario is an error here, and changes no bill.
+			if d, err := p.Deployment.With(sets...); err == nil && d.GPUs() != p.Deployment.GPUs() {
+				way += " (" + billOf(d).String() + ")"
+			}
+		}
+		ways = append(ways, way)
 	}
-	if len(f.Nginx) > 0 {
-		blocks = append(blocks, commandBlock{"Add to nginx, in front of the server", f.Nginx})
-		add(strings.TrimSpace("Or, in place of nginx, start the router "+f.RouterName)+" with", f.Router)
-	} else {
-		add("Add to the router's command line", f.Router)
-	}
-	add("Add to the server's command line", f.Server)
-	add("Set in the server's environment", f.Env)
-	add("Add to the decode servers' command line", f.Decode)
-	if len(f.Clients) > 0 {
-		blocks = append(blocks, commandBlock{"In the clients, or their gateway", f.Clients})
-	}
-	add("Remove from the server's command line", f.Remove)
-	add("Remove from the server's environment", f.RemoveEnv)
-	add("Remove from the router's command line", f.RemoveRouter)
-	return blocks
+	return strings.Join(ways, ", or ")
 }
 
-func planSection(advice *plan.Advice, goals plot.Goals) section {
+func (d *document) addPlan(advice *plan.Advice, goals plot.Goals) {
+	s := section{Title: "Why these settings", Intro: "All figures in this part are predictions."}
+	s.addNotes("What each change buys", metric.Changes(advice))
+	for _, remedy := range advice.Remedies {
+		s.Commands = append(s.Commands, commandBlock{remedy.Message, []string{metric.SetArguments(remedy.Set.List())}})
+	}
+	s.addCharts(plot.Plan(advice, goals)...)
+	s.After = panels(effectPanel(advice), headroomPanel(advice), cachePanel(advice.HiCache))
+	d.add(s)
+
 	var faults []string
 	for _, finding := range advice.Review {
 		faults = append(faults, finding.Message)
 	}
-	s := section{Title: "Why these settings", Intro: "All figures in this part are predictions."}
-	s.addNotes("What each change buys", metric.Changes(advice))
-	s.addNotes("", advice.Why)
-	s.addNotes("What is wrong with the current settings", faults)
-	s.addCharts(plot.Plan(advice, goals)...)
-	s.After = panels(effectPanel(advice), headroomPanel(advice), cachePanel(advice.HiCache))
-	return s
+	reasons := section{Title: "The reasons in full", Folded: true}
+	reasons.addNotes("", advice.Why)
+	reasons.addNotes("What is wrong with the current settings", faults)
+	d.add(reasons)
 }
 
 func effectPanel(advice *plan.Advice) panel {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/spillway-llm/spillway/internal/config"
 	"github.com/spillway-llm/spillway/internal/units"
 	"github.com/spillway-llm/spillway/model"
 	"github.com/spillway-llm/spillway/model/record"
@@ -23,23 +24,27 @@ import (
 type run struct {
 	*plot.Run
 	gate *gate.Result // nil if it was not judged
+	path string
 }
 
 func (p *Page) prepareRuns(ctx context.Context) (runs []run, err error) {
 	for i, result := range p.Runs {
 		s := p.scenarioOf(result.Run)
 		r := &plot.Run{
-			Run: result.Run, Prediction: result.Prediction, Goals: plot.GoalsOf(s),
+			Run: result.Run, Prediction: result.Prediction, Goals: plot.GoalsOf(s), Targets: slo.Targets(s),
 			Label: text.Shorten(cmp.Or(result.Label, result.Run.Name, "unnamed run"), longestLabel),
 			Dots:  min(mostDots, mostPageDots/min(len(p.Runs), mostDetailedRuns)),
 		}
 		if len(p.Runs) > 1 {
 			r.Number = i + 1
 		}
-		if r.Summary, err = result.Run.SummaryContext(ctx, slo.Targets(s)); err != nil {
+		if r.Summary, err = result.Run.SummaryContext(ctx, r.Targets); err != nil {
 			return nil, err
 		}
-		runs = append(runs, run{r, result.Gate})
+		if slo.Any(s) {
+			r.Verdict = slo.Judge(s, &r.Summary)
+		}
+		runs = append(runs, run{r, result.Gate, result.Path})
 	}
 	return runs, nil
 }
@@ -73,89 +78,74 @@ func (r run) warnings() []record.Warning {
 	return warnings
 }
 
-// verdict is that of a page's only run.
-func (r run) verdict() verdict {
-	v := verdict{
-		Tone: toneNeutral, Status: text.Capital(r.Origin()), Headline: whatUsersGot(&r.Summary),
-		Figures: keyFigures(&r.Summary, r.Goals, ""),
+// deployment is what a predicted run assumed, or nil.
+func (r run) deployment() *model.Deployment {
+	var d model.Deployment
+	if _, err := config.Decode("run.json", r.Deployment, nil, &d); err != nil || len(r.Deployment) == 0 {
+		return nil
 	}
-	if r.gate != nil {
-		v.Sentences = append([]string{v.Headline}, gateFaults(r.gate)...)
-		v.Tone, v.Headline = toneIf(r.gate.Passed), "This run "+gateOutcome(r.gate)+"."
-	}
-	if !r.Complete {
-		v.Sentences = append(v.Sentences, "The run is incomplete, so these figures cover only a part of it.")
-	}
-	if interval, ok := metric.TTFTP99.Interval(r.Prediction); ok && r.Summary.TTFT.Count > 0 {
-		v.Sentences = append(v.Sentences, fmt.Sprintf(
-			"For the same requests, the model predicts a p99 of %s (%s to %s) with %s rejected.",
-			metric.TTFTP99.Text(&r.Prediction.Summary), text.Seconds(interval[0]), text.Seconds(interval[1]),
-			units.Share(r.Prediction.RejectedRate)))
-	}
-	return v
+	return &d
 }
 
-func toneIf(good bool) string {
-	if good {
-		return toneGood
+func titleOf(runs []run) string {
+	switch {
+	case len(runs) == 0:
+		return "Load and capacity report"
+	case len(runs) == 1:
+		return runs[0].title()
+	case !slices.ContainsFunc(runs, func(r run) bool { return r.Name != runs[0].Name }) && runs[0].Name != "":
+		return text.CountOf(len(runs), "run") + " of " + text.Shorten(runs[0].Name, longestLabel)
 	}
-	return toneBad
+	return text.CountOf(len(runs), "run") + ", compared"
 }
 
-// whatUsersGot tells a summary in plain words.
-func whatUsersGot(s *record.Summary) string {
-	if s.Requests == 0 {
-		return "There are no requests to report."
+// addRuns adds the verdict, the runs side by side, what happened in each, any advice, and then the figures.
+func (p *Page) addRuns(ctx context.Context, d *document, runs []run) error {
+	changes, err := d.addOverview(ctx, runs)
+	if err != nil {
+		return err
 	}
-	sent := text.CountOf(s.Requests, "request")
-	if retried := s.Final.Requests < s.Requests; retried {
-		sent = text.CountOf(s.Requests, "attempt")
-	}
-	ends := []string{units.Count(s.Outcomes.OK) + " served"}
-	addLoss := func(n int, how string) {
-		if n > 0 {
-			ends = append(ends, units.Count(n)+" "+how)
-		}
-	}
-	addLoss(s.Outcomes.Rejected, "turned away by the server")
-	addLoss(s.Outcomes.Abandoned, "given up by the client")
-	addLoss(s.Outcomes.Failed, "failed")
-
-	words := sent + ", all served."
-	if len(ends) > 1 {
-		words = sent + ": " + text.List(ends) + "."
-	}
-	if s.TTFT.Count > 0 {
-		words += fmt.Sprintf(" Half of the answers started within %s, and 99%% within %s.",
-			text.Seconds(s.TTFT.P50), text.Seconds(s.TTFT.P99))
-	}
-	return words
-}
-
-// addDetails adds a section for each run, and one for the speed of the server in all of them.
-func (d *document) addDetails(ctx context.Context, runs []run, deployment *model.Deployment) error {
-	for _, r := range runs {
-		charts, err := r.Charts(ctx)
-		if err != nil {
+	d.open(p.runsVerdict(runs, changes))
+	detailed := runs[:min(len(runs), mostDetailedRuns)]
+	for _, r := range detailed {
+		s := section{Title: "What happened in " + r.name(), Intro: r.provenance(), Folded: len(runs) > 2}
+		if err := d.addTimeline(ctx, s, r.Run); err != nil {
 			return err
 		}
-		s := r.section()
-		s.addCharts(charts...)
-		d.add(s)
 	}
-	speed := section{Title: "Server speed"}
-	speed.addCharts(plot.Prefill(ctx, plotsOf(runs), deployment))
+	if p.Plan != nil {
+		d.addPlan(p.Plan, plot.GoalsOf(p.Scenario))
+	}
+	for _, r := range detailed {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		d.add(r.figures())
+	}
+	speed := section{Title: "Server speed", Folded: true}
+	speed.addCharts(plot.Prefill(ctx, plotsOf(detailed), p.Deployment))
 	d.add(speed)
-	return ctx.Err()
+	return nil
 }
 
-// section holds all but the run's charts.
-func (r run) section() section {
-	s := section{Title: "The run: " + r.Label, Intro: r.provenance()}
+func (d *document) addTimeline(ctx context.Context, s section, r *plot.Run) error {
+	lanes, caption, err := r.Timeline(ctx)
+	s.addTimeline(caption, lanes)
+	d.add(s)
+	return err
+}
+
+func (r run) name() string {
 	if r.Number > 0 {
-		s.Title = fmt.Sprintf("Run %d: %s", r.Number, r.Label)
+		return fmt.Sprintf("run %d, %s", r.Number, r.Label)
 	}
-	s.Before = panels(checksPanel(r.gate))
+	return "the run " + r.Label
+}
+
+// figures is the section of the run's tables, and of its charts that are not against time.
+func (r run) figures() section {
+	s := section{Title: "The figures of " + r.name(), Folded: true, Before: panels(checksPanel(r.gate))}
+	s.addCharts(r.Charts()...)
 	s.After = panels(
 		panel{Title: "Totals", Table: metric.Totals(&r.Summary)},
 		panel{Title: "Latency", Table: metric.Latencies(&r.Summary)},

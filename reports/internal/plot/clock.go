@@ -44,6 +44,11 @@ func (c clock) axis(name string) chart.Axis {
 	return chart.Axis{Name: fmt.Sprintf("%s (%s)", name, c.unit), Reach: c.end}
 }
 
+// lane is a low chart along the clock.
+func (c clock) lane(title, unit string) *chart.Chart {
+	return &chart.Chart{Title: title, Lane: true, X: c.axis("time"), Y: chart.Axis{Name: unit}}
+}
+
 // scale returns the points with each X, which is in seconds, in the clock's unit.
 func (c clock) scale(points []chart.Point) []chart.Point {
 	scaled := make([]chart.Point, len(points))

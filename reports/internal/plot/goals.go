@@ -44,6 +44,9 @@ func (g Goals) For(m *metric.Metric) (limit float64, set bool) {
 	return g.ttft, m.Name == "TTFT "+g.statistic
 }
 
+// TTFT is the target in seconds, or 0.
+func (g Goals) TTFT() float64 { return g.ttft }
+
 // ttftMarks leaves out a target so far above the slowest value that it would flatten the chart.
 func (g Goals) ttftMarks(slowest float64) []chart.Mark {
 	const farAbove = 4

@@ -1,6 +1,7 @@
 package plot
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -14,15 +15,16 @@ import (
 type Grid struct {
 	*plan.Sweep
 	Goals Goals
-	// Focus is the position of the cheapest point that meets the SLO, or else of the one with the best goodput.
+	// Ranked holds the numbers of the points, the best first, and Focus is the position of that one.
+	Ranked []int
 	Focus  []int
 	varied []int // the axes that have several values, longest first
 }
 
 // NewGrid needs a sweep with a point for each position.
 func NewGrid(sweep *plan.Sweep, goals Goals) *Grid {
-	g := &Grid{Sweep: sweep, Goals: goals}
-	g.Focus = g.Position(bestPoint(sweep.Points))
+	g := &Grid{Sweep: sweep, Goals: goals, Ranked: rank(sweep.Points)}
+	g.Focus = g.Position(g.Ranked[0])
 	for i, a := range sweep.Axes {
 		if strings.Contains(a.Key, "slo.") {
 			g.Goals = Goals{} // they differ from point to point
@@ -35,16 +37,32 @@ func NewGrid(sweep *plan.Sweep, goals Goals) *Grid {
 	return g
 }
 
-func bestPoint(points []plan.Point) (best int) {
-	for i := range points {
-		if points[i].Cheapest {
-			return i
-		}
-		if points[i].Goodput > points[best].Goodput {
-			best = i
-		}
+// rank puts first the points that meet the SLO, by their cost, and then the others by the requests served in time.
+func rank(points []plan.Point) []int {
+	first := func(a, b bool) int { return cmp.Compare(oneIf(b), oneIf(a)) }
+	price := func(p *plan.Point) float64 { return *cmp.Or(p.CostPerHour, new(0.0)) }
+	ranked := make([]int, len(points))
+	for i := range ranked {
+		ranked[i] = i
 	}
-	return best
+	slices.SortStableFunc(ranked, func(i, j int) int {
+		a, b := &points[i], &points[j]
+		byCost := cmp.Or(cmp.Compare(price(a), price(b)), a.GPUs-b.GPUs, cmp.Compare(a.HostGB, b.HostGB))
+		byUsers := cmp.Or(cmp.Compare(b.Final.Goodput, a.Final.Goodput), cmp.Compare(b.Goodput, a.Goodput))
+		if a.MeetsSLO {
+			byUsers = cmp.Or(byCost, byUsers)
+		}
+		return cmp.Or(first(a.Cheapest, b.Cheapest), first(a.MeetsSLO, b.MeetsSLO),
+			first(a.RuledOut == "", b.RuledOut == ""), byUsers, byCost, cmp.Compare(a.TTFT.P99, b.TTFT.P99))
+	})
+	return ranked
+}
+
+func oneIf(condition bool) float64 {
+	if condition {
+		return 1
+	}
+	return 0
 }
 
 // Position returns where the nth point lies. The last axis changes fastest.

@@ -8,8 +8,8 @@ import (
 	"github.com/spillway-llm/spillway/reports/internal/chart"
 )
 
-// Observed draws the rate over an observation's whole range, and its replay beside production.
-func Observed(o *observe.Observation) []*chart.Chart {
+// Observed draws the rate over an observation's whole range, and in lanes its replay beside production.
+func Observed(o *observe.Observation) (whole *chart.Chart, lanes []*chart.Chart) {
 	rate := func(m observe.Moment) float64 { return m.Rate }
 	ttft := func(m observe.Moment) float64 {
 		if m.TTFT == 0 {
@@ -22,7 +22,7 @@ func Observed(o *observe.Observation) []*chart.Chart {
 
 	c := clockOf(o.Range)
 	begins, ends := o.Busiest.Offset/c.length, (o.Busiest.Offset+o.Busiest.Duration)/c.length
-	whole := &chart.Chart{
+	whole = &chart.Chart{
 		Title: "Load over the whole range", Caption: "From " + o.Range.Name + ".", Wide: true,
 		X: c.axis("time"), Y: rateAxis,
 		Marks: []chart.Mark{
@@ -34,20 +34,16 @@ func Observed(o *observe.Observation) []*chart.Chart {
 	whole.Add(chart.Series{Name: "measured", Kind: chart.Area, Colour: chart.Blue, Points: load})
 
 	c = clockOf(o.Check.Stretch)
-	beside := func(title string, y chart.Axis, of func(observe.Moment) float64) *chart.Chart {
-		ch := &chart.Chart{
-			Title: title, X: c.axis("time"), Y: y,
-			Caption: "The replay has its own random arrivals, so compare the levels and not the wiggles.",
-		}
+	beside := func(title, unit string, of func(observe.Moment) float64) *chart.Chart {
+		ch := c.lane(title, unit)
 		measured, replay := c.momentsOf(o.Check.MeasuredTimeline, of), c.momentsOf(o.Check.ReplayTimeline, of)
 		ch.Add(chart.Series{Name: "measured", Kind: chart.Line, Colour: chart.Blue, Points: measured})
 		ch.Add(chart.Series{Name: "replay", Kind: chart.Line, Colour: chart.Orange, Dashed: true, Points: replay})
 		return ch
 	}
-	return []*chart.Chart{
-		whole,
-		beside("Load, measured and replayed", rateAxis, rate),
-		beside("Mean TTFT, measured and replayed", ttftAxis, ttft),
+	return whole, []*chart.Chart{
+		beside("Load, measured and replayed", rateAxis.Name, rate),
+		beside("Mean TTFT, measured and replayed", "s", ttft),
 	}
 }
 

@@ -27,7 +27,7 @@ func tradeOff(advice *plan.Advice, title, caption string, y chart.Axis) *chart.C
 		label := text.Limit(p.Limit)
 		c.X.Labels = append(c.X.Labels, label)
 		if p.Advised {
-			markX(c, "advised: "+label, float64(i), chart.Green)
+			markAdvised(c, label, float64(i))
 		}
 		if p.Current {
 			markX(c, "now: "+label, float64(i), chart.Grey)
@@ -38,6 +38,12 @@ func tradeOff(advice *plan.Advice, title, caption string, y chart.Axis) *chart.C
 
 func markX(c *chart.Chart, label string, at float64, ink chart.Colour) {
 	c.Marks = append(c.Marks, chart.Mark{Label: label, Upright: true, At: at, Colour: ink})
+}
+
+func markAdvised(c *chart.Chart, value string, at float64) {
+	c.Marks = append(c.Marks, chart.Mark{
+		Label: "advised: " + value, Upright: true, At: at, Colour: chart.Green, Solid: true,
+	})
 }
 
 // byLimit makes a line of one figure at each limit. It is empty if the figure is always zero.
@@ -64,24 +70,40 @@ func waitByLimit(advice *plan.Advice, g Goals) *chart.Chart {
 	// On a linear axis this many times the target, the limits near the target could not be told apart.
 	const logAbove = 8
 	c := tradeOff(advice, "What each limit does to TTFT",
-		"A larger limit admits more requests, and each waits longer. The limit must also hold on a day of overload.",
-		ttftAxis)
+		"A larger limit admits more requests, and each waits longer.", ttftAxis)
 	c.Add(byLimit(advice, "p99", chart.Blue, func(p plan.LimitPoint) float64 { return known(p.TTFTP99S) }))
 	c.Add(byLimit(advice, "p50", chart.Grey, func(p plan.LimitPoint) float64 { return known(p.TTFTP50S) }))
 	overload := byLimit(advice, "p99 under sustained overload", chart.Orange,
 		func(p plan.LimitPoint) float64 { return known(p.OverloadTTFTP99S) })
 	overload.Dashed = true
 	c.Add(overload)
+	addBound(c, advice, g)
 
 	slowest := 0.0
 	for _, p := range advice.TradeOff {
-		slowest = max(slowest, p.TTFTP99S, p.OverloadTTFTP99S)
+		slowest = max(slowest, p.TTFTP99S, p.OverloadTTFTP99S, p.BoundS)
 	}
 	if g.ttft > 0 && slowest > logAbove*g.ttft {
 		c.Y = logTTFTAxis
 	}
-	c.Marks = append(c.Marks, g.ttftMarks(slowest)...)
+	c.Marks = append(c.Marks, g.ttftMarks(max(slowest, advice.Queue.TargetS))...)
 	return c
+}
+
+// addBound draws what a limit must keep under its target to hold in overload.
+func addBound(c *chart.Chart, advice *plan.Advice, g Goals) {
+	q := &advice.Queue
+	bound := byLimit(advice, "the bound on "+q.Target, chart.Black,
+		func(p plan.LimitPoint) float64 { return known(p.BoundS) })
+	if len(bound.Points) == 0 {
+		return
+	}
+	c.Add(bound)
+	c.Caption += " The bound is what 19 overloads in 20 stay under: a limit holds if that is within the target."
+	if q.TargetS != g.ttft {
+		label := q.Target + ": " + text.Seconds(q.TargetS)
+		c.Marks = append(c.Marks, chart.Mark{Label: label, At: q.TargetS, Colour: chart.Red, Solid: true})
+	}
 }
 
 func sharesByLimit(advice *plan.Advice, g Goals) *chart.Chart {
@@ -124,7 +146,7 @@ func hitRateBySize(curve []plan.CurvePoint, cache plan.HiCache) *chart.Chart {
 	}
 	mark("GPU pool", float64(cache.DeviceTokens)*perToken, chart.Grey)
 	if cache.Enable {
-		mark("advised", float64(cache.Tokens)*perToken, chart.Green)
+		markAdvised(c, size(float64(cache.Tokens)*perToken), float64(cache.Tokens)*perToken)
 	}
 	mark("memory ceiling", ceiling, chart.Red)
 

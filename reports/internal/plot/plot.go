@@ -1,9 +1,10 @@
 // Package plot makes the charts of a report.
 //
-// run.go prepares one run, whose queue backlog.go works out and timeline.go draws. compare.go sets runs and
-// predictions side by side, trend.go follows them over time, and prefill.go shows the server's speed.
-// plan.go and sweep.go draw advice and sweeps, and goals.go marks the targets on all of them.
-// A chart may come out empty, and is then to be left out.
+// run.go prepares one run. backlog.go works out its queue, bins.go its stretches of time, split.go where its TTFT
+// went, and strain.go what went wrong. timeline.go draws that, with gauges.go and waits.go.
+// compare.go sets runs and predictions side by side, trend.go follows them over time, and prefill.go shows the
+// server's speed. plan.go, sweep.go, scaling.go and observed.go draw the results of other commands, and goals.go marks
+// the targets on all of them. A chart may come out empty, and is then to be left out.
 package plot
 
 import (

@@ -1,12 +1,12 @@
 package plot
 
 import (
-	"context"
 	"fmt"
 	"slices"
 
 	"github.com/spillway-llm/spillway/model"
 	"github.com/spillway-llm/spillway/model/record"
+	"github.com/spillway-llm/spillway/model/slo"
 	"github.com/spillway-llm/spillway/reports/internal/chart"
 	"github.com/spillway-llm/spillway/reports/internal/text"
 )
@@ -17,6 +17,8 @@ type Run struct {
 	Label      string
 	Number     int // from 1, or 0 when it is the page's only run
 	Goals      Goals
+	Targets    record.Targets
+	Verdict    slo.Verdict // empty without an SLO
 	Summary    record.Summary
 	Prediction *model.Prediction // a replay of the run, or nil
 	Dots       int               // the most that one series may draw
@@ -24,6 +26,7 @@ type Run struct {
 	// Only runs that are shown in detail need these, so they are worked out when first asked for.
 	ttfts []float64
 	queue *backlog
+	times *timeline
 }
 
 // Origin is "measured" or "predicted". An import counts as measured.
@@ -39,23 +42,19 @@ func (r *Run) ShortLabel() string {
 	return fmt.Sprintf("%d. %s", r.Number, text.Shorten(r.Label, text.LongestName))
 }
 
-// Charts returns the run's own charts. It gives up between two of them once ctx is done.
-func (r *Run) Charts(ctx context.Context) (charts []*chart.Chart, err error) {
-	makers := []func() *chart.Chart{r.distribution}
-	if r.timed() {
-		t, err := newTimeline(ctx, r)
-		if err != nil {
-			return nil, err
-		}
-		makers = []func() *chart.Chart{t.queueDepth, t.ttftByTime, t.ttftByPosition, t.outcomes, r.distribution}
+// Charts returns those of the run's own charts that are not against time.
+func (r *Run) Charts() []*chart.Chart {
+	if !r.timed() {
+		return []*chart.Chart{r.distribution()}
 	}
-	for _, makeChart := range makers {
-		if err := ctx.Err(); err != nil {
-			return nil, err
-		}
-		charts = append(charts, makeChart())
+	return []*chart.Chart{r.distribution(), r.timeline().ttftByPosition()}
+}
+
+func (r *Run) timeline() *timeline {
+	if r.times == nil {
+		r.times = newTimeline(r)
 	}
-	return charts, nil
+	return r.times
 }
 
 // timed reports whether the run says when its requests were sent.

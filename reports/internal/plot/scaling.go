@@ -7,7 +7,7 @@ import (
 	"github.com/spillway-llm/spillway/reports/internal/chart"
 )
 
-// Scaling draws the demand, and the replicas and the goodput under each way to scale.
+// Scaling draws the demand, and the replicas and the goodput under each way to scale, as lanes.
 func Scaling(a *fleet.Autoscaler) []*chart.Chart {
 	c := clockUntil(time.Duration(a.Fixed.Predicted.Duration * float64(time.Second)))
 	points := func(d *fleet.Day, of func(fleet.Moment) float64) (points []chart.Point) {
@@ -16,8 +16,7 @@ func Scaling(a *fleet.Autoscaler) []*chart.Chart {
 		}
 		return points
 	}
-	compared := func(title string, y chart.Axis, of func(fleet.Moment) float64) *chart.Chart {
-		ch := &chart.Chart{Title: title, X: c.axis("time"), Y: y, Wide: true}
+	compare := func(ch *chart.Chart, of func(fleet.Moment) float64) *chart.Chart {
 		ch.Add(chart.Series{
 			Name: "queue of 5", Kind: chart.Hairline, Colour: chart.Orange, Points: points(&a.Usual, of),
 		})
@@ -29,17 +28,19 @@ func Scaling(a *fleet.Autoscaler) []*chart.Chart {
 		}
 		return ch
 	}
-	demand := &chart.Chart{Title: "Demand", X: c.axis("time"), Y: chart.Axis{Name: "attempts a second"}, Wide: true}
-	demand.Add(chart.Series{
-		Name: "demand", Kind: chart.Area, Colour: chart.Blue,
-		Points: points(&a.Fixed, func(m fleet.Moment) float64 { return m.Rate }),
+	demand := c.lane("Demand", "attempts a second")
+	rates := points(&a.Fixed, func(m fleet.Moment) float64 { return m.Rate })
+	demand.Add(chart.Series{Name: "demand", Kind: chart.Area, Colour: chart.Grey, Points: rates})
+
+	replicas := c.lane("Replicas against demand", "replicas that are paid for")
+	peak := highestOf(demand.Series)
+	replicas.Add(chart.Series{
+		Name: "demand, if its peak took the fixed fleet", Kind: chart.Area, Colour: chart.Grey,
+		Points: points(&a.Fixed, func(m fleet.Moment) float64 { return m.Rate / peak * m.Replicas }),
 	})
 	return []*chart.Chart{
 		demand,
-		compared("Replicas that are paid for", chart.Axis{Name: "replicas"},
-			func(m fleet.Moment) float64 { return m.Replicas }),
-		compared("Attempts served in time", chart.Axis{Name: "% of attempts"}, func(m fleet.Moment) float64 {
-			return 100 * m.Goodput
-		}),
+		compare(replicas, func(m fleet.Moment) float64 { return m.Replicas }),
+		compare(c.lane("Served in time", "% of attempts"), func(m fleet.Moment) float64 { return 100 * m.Goodput }),
 	}
 }

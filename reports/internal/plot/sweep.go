@@ -38,6 +38,9 @@ func (g *Grid) Charts() (charts []*chart.Chart) {
 	for _, m := range metrics {
 		charts = append(charts, g.curves(m))
 	}
+	for _, c := range charts {
+		c.Still = true
+	}
 	return charts
 }
 
@@ -141,9 +144,12 @@ func (g *Grid) heatMap(m *metric.Metric, x, y int) *chart.Chart {
 		c.Cells = append(c.Cells, cell)
 	}
 
-	c.Caption = fmt.Sprintf("Darker is higher, from %s to %s.", text.Figure(low), text.Figure(high))
+	if m.HigherIsBetter() {
+		low, high = high, low
+	}
+	c.Caption = fmt.Sprintf("Darker orange is worse, from %s to %s.", text.Figure(low), text.Figure(high))
 	if slices.ContainsFunc(c.Cells, func(cell chart.Cell) bool { return cell.Shade == chart.MetShade }) {
-		c.Caption += " Green meets every target, and the outlined square is the cheapest that does."
+		c.Caption += " Blue meets every target, and the outlined square is the cheapest that does."
 	}
 	if len(across) < len(g.Axes[x].Values) || len(up) < len(g.Axes[y].Values) {
 		c.Caption += " Some values are skipped."
@@ -163,7 +169,7 @@ func (g *Grid) rangeOf(m *metric.Metric, positions [][]int) (low, high float64) 
 	return min(low, high), high
 }
 
-// cell shades the point at a position by where its metric lies from low to high. One that served nothing is darkest.
+// cell shades the point at a position by how bad its metric is. One that served nothing is darkest.
 func (g *Grid) cell(m *metric.Metric, position []int, low, high float64) chart.Cell {
 	p := g.At(position)
 	hint := fmt.Sprintf("%s: %s %s", strings.Join(g.Settings(position), ", "), m.Name, m.Text(&p.Summary))
@@ -172,6 +178,9 @@ func (g *Grid) cell(m *metric.Metric, position []int, low, high float64) chart.C
 	if v := plotted(m, &p.Summary); !math.IsNaN(v) {
 		const shades = chart.DarkestShade - chart.LightestShade + 1
 		cell.Label = text.Figure(v)
+		if m.HigherIsBetter() {
+			v, low, high = -v, -high, -low
+		}
 		cell.Shade = chart.LightestShade + chart.Bin(v, low, high, shades)
 	}
 	if g.HasSLO && p.MeetsSLO {

@@ -3,7 +3,6 @@ package plot
 import (
 	"context"
 	"fmt"
-	"maps"
 	"math"
 	"slices"
 	"time"
@@ -21,191 +20,122 @@ type timeline struct {
 	queue, replay *backlog
 	// oneBurst says that all was sent at the start, so that send times would draw one upright stripe.
 	oneBurst bool
+
+	width time.Duration // of a bin
+	bins  []bin
 }
 
 // A run is drawn as one burst if all was sent within the first of this many parts of it.
 const burstParts = 20
 
-func newTimeline(ctx context.Context, run *Run) (*timeline, error) {
+func newTimeline(run *Run) *timeline {
 	t := &timeline{run: run, clock: newClock(run.Run, run.replayed()), queue: run.backlog()}
-	if err := ctx.Err(); err != nil {
-		return nil, err
-	}
 	t.replay = new(newBacklog(run.replayed()))
 	var lastSent time.Duration
 	for _, r := range run.All() {
 		lastSent = max(lastSent, r.Sent)
 	}
 	t.oneBurst = t.clock.read(lastSent) < t.clock.end/burstParts
-	return t, nil
+	t.fillBins()
+	return t
 }
 
-// thinnedNote explains a cloud that was thinned, whose density then says nothing.
-func thinnedNote(n, limit int) string {
-	if n <= limit {
-		return ""
-	}
-	return " Where dots crowd, one stands for many."
-}
-
-func (t *timeline) queueDepth() *chart.Chart {
-	const waiting = "Requests that were sent and had no first token yet."
-	c := &chart.Chart{
-		Title: "Queue depth", Caption: waiting + " None was rejected.", Wide: true,
-		X: t.clock.axis("time"), Y: chart.Axis{Name: "waiting (requests)", Whole: true},
-	}
-	rejected := collect(t.run.Run, record.Rejected, func(_ int, r *record.Request) chart.Point {
-		// The server decided at some time between the request and its reply.
-		return chart.At(r.Sent.Seconds(), max(t.queue.depthAt(r.Sent), t.queue.depthAt(r.Sent+r.E2E)))
-	})
-	if len(rejected) > 0 {
-		c.Title += " and rejections"
-		c.Caption = waiting + " A red dot marks the depth at which one was rejected."
-	}
-	t.addDepths(c)
-	t.addScrapedQueues(c)
-	mostDots := t.run.Dots / 4 // they lie along one line, which fewer fill
-	c.Caption += thinnedNote(len(rejected), mostDots)
-	c.Add(chart.Series{
-		Name: fmt.Sprintf("rejected (%s)", units.Count(len(rejected))), Kind: chart.Dots, Colour: chart.Red,
-		Points: t.clock.scale(chart.Thin(rejected, mostDots)),
-	})
-	return c
-}
-
-// addDepths draws the queue of the run and of its replay. One that fills and empties many times in each pixel would be
-// a solid block, so then only the peaks are drawn, a few pixels apart.
-func (t *timeline) addDepths(c *chart.Chart) {
-	const busyStepsPerDot, dotsPerPeak = 8, 6
-	busy := len(t.queue.depth) > busyStepsPerDot*t.run.Dots
-	depth := func(b *backlog) []chart.Point {
-		if busy && len(b.depth) > 0 {
-			return t.clock.scale(b.peaks(t.run.Dots / dotsPerPeak))
-		}
-		return t.clock.scale(chart.ThinLine(b.strokes(), t.run.Dots))
-	}
-	name := "waiting"
-	if busy {
-		name = "waiting, at its peaks"
-	}
-	c.Add(chart.Series{Name: name, Kind: chart.Area, Colour: chart.Blue, Points: depth(t.queue)})
-	c.Add(chart.Series{Name: "predicted", Kind: chart.Hairline, Colour: chart.Orange, Points: depth(t.replay)})
-}
-
-// addScrapedQueues draws the servers' own counts, for as many as there are colours left.
-func (t *timeline) addScrapedQueues(c *chart.Chart) {
-	const longestSource = 40
-	inks := []chart.Colour{chart.Purple, chart.Green, chart.Grey}
-	scraped := map[string][]chart.Point{}
-	for _, s := range t.run.Samples {
-		scraped[s.Source] = append(scraped[s.Source], chart.At(max(0, s.At.Seconds()), s.Queued))
-	}
-	sources := slices.Sorted(maps.Keys(scraped))
-	if len(sources) > len(inks) {
-		c.Caption += fmt.Sprintf(" The queues of the first %d of %d servers are shown.", len(inks), len(sources))
-		sources = sources[:len(inks)]
-	}
-	for i, source := range sources {
-		name := "the server's own count"
-		if len(sources) > 1 {
-			name = "queued at " + text.Shorten(source, longestSource)
-		}
-		points := t.clock.scale(chart.ThinLine(scraped[source], t.run.Dots/2))
-		c.Add(chart.Series{Name: name, Kind: chart.Line, Colour: inks[i], Points: points})
-	}
-}
-
-var outcomeInks = [...]chart.Colour{
-	record.OK: chart.Blue, record.Rejected: chart.Red, record.Abandoned: chart.Purple, record.Failed: chart.Grey,
-}
-
-func (t *timeline) outcomes() *chart.Chart {
-	const mostBars = 60
-	c := &chart.Chart{Title: "Outcomes"}
-	if t.clock.end == 0 {
-		return c
-	}
-	c.Caption, c.X = "How the attempts ended, by when they were sent.", t.clock.axis("sent at")
-	when := func(_ int, r *record.Request) time.Duration { return r.Sent }
+// placeOf is when an attempt's result is drawn.
+func (t *timeline) placeOf(r *record.Request) time.Duration {
 	if t.oneBurst {
-		c.Caption, c.X = "How the attempts ended, and when.", t.clock.axis("ended at")
-		when = func(_ int, r *record.Request) time.Duration { return ended(r) }
+		return r.Sent + waited(r)
 	}
-	width := chart.RoundStep(t.clock.end / mostBars)
-	c.Y = chart.Axis{Name: fmt.Sprintf("attempts per %s %s", text.Figure(width), t.clock.unit), Whole: true}
-	for outcome := record.OK; outcome <= record.Failed; outcome++ {
-		if times := collect(t.run.Run, outcome, when); len(times) > 0 {
-			c.Add(chart.Series{
-				Name: fmt.Sprintf("%s (%s)", outcome, units.Count(len(times))),
-				Kind: chart.Bars, Colour: outcomeInks[outcome], Points: t.histogram(times, width),
-			})
+	return r.Sent
+}
+
+// Timeline returns the run's lanes, and how to read them. It gives up between two of them once ctx is done.
+func (r *Run) Timeline(ctx context.Context) (lanes []*chart.Chart, caption string, err error) {
+	if !r.timed() || r.timeline().clock.end == 0 {
+		return nil, "", nil
+	}
+	t := r.timeline()
+	bands := t.broken()
+	var lacking []string
+	for _, draw := range []func() *chart.Chart{
+		t.arrivals, t.queueDepth, t.running, t.kvUse, t.hitRate, t.ttftByTime, t.ttftSplit, t.losses,
+	} {
+		if err := ctx.Err(); err != nil {
+			return nil, "", err
 		}
+		lane := draw()
+		if lane.Bands = bands; lane.Empty() {
+			lacking = append(lacking, lane.Title)
+		}
+		lanes = append(lanes, lane)
 	}
-	return c
+	return lanes, t.caption(len(bands) > 0, lacking), nil
 }
 
-// histogram counts times in bars of a width, which is in the clock's unit.
-func (t *timeline) histogram(times []time.Duration, width float64) []chart.Point {
-	bars := make([]chart.Point, int(math.Ceil(t.clock.end/width)))
-	for i := range bars {
-		bars[i].X = (float64(i) + 0.5) * width
-	}
-	for _, at := range times {
-		bars[chart.Bin(t.clock.read(at), 0, float64(len(bars))*width, len(bars))].Y++
-	}
-	return bars
-}
-
-func (t *timeline) ttftByTime() *chart.Chart {
-	c := &chart.Chart{Title: "TTFT against time"}
+func (t *timeline) caption(banded bool, lacking []string) string {
+	words := "Each request's result is drawn at the time it was sent."
 	if t.oneBurst {
-		c.Caption, c.X = "One dot for each request, at the time its wait ended.", t.clock.axis("first token at")
-		t.addWaits(c, func(r *record.Request, _ int32) float64 { return t.clock.read(r.Sent + waited(r)) })
-	} else {
-		c.Caption, c.X = "One dot for each request, at the time it was sent.", t.clock.axis("sent at")
-		t.addWaits(c, func(r *record.Request, _ int32) float64 { return t.clock.read(r.Sent) })
+		words = "All was sent at once, so each request's result is drawn when its wait ended."
+	}
+	switch {
+	case banded && t.run.Verdict.Missed():
+		words += " Red shading marks the stretches that broke the SLO."
+	case banded:
+		words += " Red shading marks the stretches that would break the SLO on their own; the whole run does not."
+	}
+	if t.run.Kind != record.Predicted {
+		words += " The split of TTFT is an estimate from the requests that had none ahead of them, " +
+			"and counts loading from the cache as prefill."
+	}
+	if len(lacking) > 0 {
+		words += " This run has nothing to draw for: " + text.List(lacking) + "."
+	}
+	return words
+}
+
+func (t *timeline) lane(title, unit string) *chart.Chart { return t.clock.lane(title, unit) }
+
+// perBin makes a point at the middle of each bin.
+func (t *timeline) perBin(of func(*bin) float64) []chart.Point {
+	points := make([]chart.Point, len(t.bins))
+	for i := range t.bins {
+		points[i] = chart.At(t.clock.read(t.width)*(float64(i)+0.5), of(&t.bins[i]))
+	}
+	return points
+}
+
+func (t *timeline) arrivals() *chart.Chart {
+	c := t.lane("Arrivals", "a second")
+	sent := t.perBin(func(b *bin) float64 { return float64(b.sent) / t.width.Seconds() })
+	started := t.perBin(func(b *bin) float64 { return float64(b.started) / t.width.Seconds() })
+	c.Add(chart.Series{Name: "sent", Kind: chart.Bars, Colour: chart.Blue, Points: sent})
+	c.Add(chart.Series{Name: "first tokens", Kind: chart.Line, Colour: chart.Black, Points: started})
+	return c
+}
+
+func (t *timeline) hitRate() *chart.Chart {
+	c := t.lane("Hit rate", "% of prompt tokens")
+	c.Y.Reach = 100
+	rates := t.perBin(func(b *bin) float64 { return 100 * float64(b.cached) / float64(b.prompt) }) // NaN for none
+	if rates = slices.DeleteFunc(rates, func(p chart.Point) bool { return math.IsNaN(p.Y) }); t.run.Summary.HitRate > 0 {
+		c.Add(chart.Series{Name: t.run.Origin(), Kind: chart.Area, Colour: chart.Blue, Points: rates})
 	}
 	return c
 }
 
-func (t *timeline) ttftByPosition() *chart.Chart {
-	c := &chart.Chart{
-		Title:   "TTFT against queue position",
-		Caption: "The slope is what one more place in the queue costs.",
-		X:       chart.Axis{Name: "queue position (requests ahead of it)", Whole: true},
-	}
-	if anyQueued := slices.Max(t.queue.position) > 0; anyQueued {
-		t.addWaits(c, func(_ *record.Request, position int32) float64 { return float64(position) })
-	}
-	return c
-}
+var lossInks = [...]chart.Colour{record.Rejected: chart.Red, record.Abandoned: chart.Purple, record.Failed: chart.Grey}
 
-// addWaits plots each attempt's wait against x, with the replay's beside it.
-func (t *timeline) addWaits(c *chart.Chart, x func(r *record.Request, position int32) float64) {
-	cloud := func(b *backlog, outcome record.Outcome) []chart.Point {
-		return collect(b.run, outcome, func(i int, r *record.Request) chart.Point {
-			return chart.At(x(r, b.position[i]), waited(r).Seconds())
+func (t *timeline) losses() *chart.Chart {
+	c := t.lane("Rejections and other losses", "attempts in each "+units.Duration(t.width))
+	c.Y.Whole = true
+	for outcome := record.Rejected; outcome <= record.Failed; outcome++ {
+		total := 0
+		bars := t.perBin(func(b *bin) float64 {
+			total += b.outcomes[outcome]
+			return float64(b.outcomes[outcome])
 		})
+		if name := fmt.Sprintf("%s (%s)", outcome, units.Count(total)); total > 0 {
+			c.Add(chart.Series{Name: name, Kind: chart.Bars, Colour: lossInks[outcome], Points: bars})
+		}
 	}
-	dots := t.run.Dots
-	served := cloud(t.queue, record.OK)
-	c.Y, c.Marks = ttftAxis, t.run.Goals.ttftMarks(t.run.Summary.TTFT.Max)
-	c.Caption += thinnedNote(len(served), dots)
-
-	predicted := chart.Thin(cloud(t.replay, record.OK), dots)
-	c.Add(chart.Series{Name: "predicted", Kind: chart.Halos, Colour: chart.Orange, Points: predicted})
-	c.Add(chart.Series{Name: t.run.Origin(), Kind: chart.Dots, Colour: chart.Blue, Points: chart.Thin(served, dots)})
-	if mostAreHidden := len(served) > 4*dots; mostAreHidden {
-		addBulk(c, served)
-	}
-	gaveUp := chart.Thin(cloud(t.queue, record.Abandoned), dots/2)
-	c.Add(chart.Series{Name: "abandoned after this wait", Kind: chart.Dots, Colour: chart.Purple, Points: gaveUp})
-}
-
-// addBulk says where most points lie, since thinning makes the tail look as common as they are.
-func addBulk(c *chart.Chart, points []chart.Point) {
-	const columns = 24
-	p50, p99 := chart.ByColumn(points, columns, 50), chart.ByColumn(points, columns, 99)
-	c.Add(chart.Series{Name: "p50", Kind: chart.Line, Colour: chart.Black, Points: p50})
-	c.Add(chart.Series{Name: "p99", Kind: chart.Line, Colour: chart.Black, Dashed: true, Points: p99})
+	return c
 }

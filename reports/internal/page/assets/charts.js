@@ -1,106 +1,215 @@
 // Draws each chart with ECharts in place of its SVG, which stays for print and if anything fails.
-addEventListener("load", () => {
-  "use strict";
-  if (!window.echarts) return;
-  const root = document.documentElement;
-  const mouse = matchMedia("(pointer: fine)").matches;
 
-  // Options name their colours as CSS variables, so that they follow the theme.
-  const themed = (name) => getComputedStyle(root).getPropertyValue(name).trim();
-  const revive = (key, value) => (/color$/i.test(key) && /^--/.test(value) ? themed(value) : value);
+const number = (v) => v.toLocaleString("en-US", { maximumSignificantDigits: 4 });
 
-  const number = (v) => v.toLocaleString("en-US", { maximumSignificantDigits: 4 });
-  const tick = (axis) => (v) => {
-    if (v >= 1e6) return number(v / 1e6) + "M";
-    return v >= 1e3 && axis.max >= 1e4 ? number(v / 1e3) + "K" : number(v);
-  };
-
-  // A tooltip is built from text nodes, because names may hold markup.
-  function tooltip(x, y, hovered) {
-    const value = (item, axis) => item.value?.[item.encode[axis][0]];
-    const items = [hovered].flat().filter((item) => value(item, "y") != null);
-    if (items.length === 0) return "";
-    const at = value(items[0], "x");
-    const lines =
-      items[0].seriesType === "heatmap"
-        ? [items[0].name]
-        : [
-            `${x.name}: ${x.data ? x.data[at] : number(at)}`,
-            y.name,
-            ...items.slice(0, 8).map((item) => `${item.seriesName}: ${number(value(item, "y"))}`),
-          ];
-    const box = document.createElement("div");
-    box.className = "tip";
-    box.textContent = lines.join("\n");
-    return box;
+// Plot is one chart. Options name their colours as CSS variables, so that they follow the theme.
+class Plot {
+  constructor(figure, group) {
+    Object.assign(this, { figure, group, host: figure.querySelector(".live") });
+    this.keys = [...figure.querySelectorAll(".key")].map((entry) => {
+      const toggle = () => {
+        key.ariaPressed = String(key.ariaPressed === "false");
+        this.draw();
+      };
+      const key = button("", toggle, { className: entry.className, ariaPressed: "true" });
+      key.append(...entry.childNodes);
+      entry.replaceWith(key);
+      return key;
+    });
+    this.option = this.read();
+    this.x = this.option.xAxis[0];
+    this.rule = make("div", { className: "rule", hidden: true });
+    figure.classList.add("interactive");
+    // One that is folded away has no size yet.
+    new ResizeObserver(() => this.host.clientWidth && (this.chart ? this.chart.resize() : this.draw())).observe(this.host);
   }
 
-  function option(figure) {
-    const o = JSON.parse(figure.querySelector("script").textContent, revive);
+  read() {
+    const themed = (name) => getComputedStyle(document.documentElement).getPropertyValue(name).trim();
+    const revive = (key, value) => (/color$/i.test(key) && /^--/.test(value) ? themed(value) : value);
+    const o = JSON.parse(this.figure.querySelector("script").textContent, revive);
     const [x, y] = [o.xAxis[0], o.yAxis[0]];
-    o.textStyle = { fontFamily: getComputedStyle(figure).fontFamily };
+    o.textStyle = { fontFamily: getComputedStyle(this.figure).fontFamily };
     o.grid[0].outerBoundsMode = "none";
     x.nameTextStyle = { color: themed("--muted") };
     y.nameTextStyle = { color: themed("--muted"), align: "left", padding: [0, 0, 0, -o.grid[0].left] };
     y.axisTick = { show: false };
     for (const axis of [x, y]) {
-      axis.nameMoveOverlap = false;
-      axis.containShape = false;
-      if (!axis.data) axis.axisLabel.formatter = tick(axis);
+      axis.nameMoveOverlap = axis.containShape = false;
+      if (axis.data) continue;
+      axis.axisLabel.formatter = (v) =>
+        v >= 1e6 ? number(v / 1e6) + "M" : v >= 1e3 && axis.max >= 1e4 ? number(v / 1e3) + "K" : number(v);
     }
     for (const series of o.series) {
-      if (series.markLine) Object.assign(series.markLine, { silent: true, precision: 10 });
+      series.silent = true;
+      if (series.markLine) series.markLine.precision = 10;
       if (series.type === "line") series.z = series.areaStyle ? 1 : 3; // dots lie between, at 2
-      if (series.type === "heatmap") {
-        series.label.formatter = (item) => item.value[3];
-        series.labelLayout = { hideOverlap: true };
-        o.visualMap[0].min = 0;
-      }
     }
-    const cloud = ["scatter", "heatmap"].includes(o.series[0].type);
-    o.tooltip = {
-      trigger: cloud ? "item" : "axis",
-      confine: true,
-      backgroundColor: themed("--card"),
-      borderColor: themed("--rule"),
-      formatter: (hovered) => tooltip(x, y, hovered),
-    };
-    // The toolbox supplies drag-to-zoom. Its buttons are kept out of sight.
-    o.toolbox = { show: mouse && !x.data, top: -100, feature: { dataZoom: { filterMode: "none" } } };
     return o;
   }
 
-  for (const figure of document.querySelectorAll("figure")) {
-    const host = figure.querySelector(".live");
-    const keys = []; // the legend's buttons, one for each series
-    try {
-      figure.classList.add("interactive");
-      const chart = echarts.init(host, null, { renderer: "svg" });
-      const draw = () => {
-        const o = option(figure);
-        o.series = o.series.filter((_, i) => keys[i]?.ariaPressed !== "false");
-        chart.setOption(o, true);
-        chart.dispatchAction({ type: "takeGlobalCursor", key: "dataZoomSelect", dataZoomSelectActive: true });
-      };
-      draw();
-      for (const entry of figure.querySelectorAll(".key")) {
-        const key = document.createElement("button");
-        key.append(...entry.childNodes);
-        entry.replaceWith(key);
-        keys.push(key);
-        key.ariaPressed = "true";
-        key.addEventListener("click", () => {
-          key.ariaPressed = String(key.ariaPressed === "false");
-          draw();
-        });
-      }
-      host.addEventListener("dblclick", draw);
-      matchMedia("(prefers-color-scheme: dark)").addEventListener("change", draw);
-      new ResizeObserver(() => host.clientWidth && chart.resize()).observe(host);
-      root.classList.add("scripted");
-    } catch (error) {
-      figure.classList.remove("interactive");
-      console.error(error);
+  isShown(i) {
+    return this.keys[i]?.ariaPressed !== "false";
+  }
+
+  draw() {
+    if (!this.host.clientWidth) return;
+    if (!this.chart) {
+      this.chart = echarts.init(this.host, null, { renderer: "svg" });
+      this.host.append(this.rule);
+    }
+    const o = this.read();
+    o.series = o.series.filter((_, i) => this.isShown(i));
+    Object.assign(o.xAxis[0], this.group.zoom);
+    this.chart.setOption(o, true);
+  }
+
+  pixelOf(x) {
+    return this.chart.convertToPixel({ xAxisIndex: 0 }, x);
+  }
+
+  // lines say what each series that is shown has at x. Of a cloud, that is the highest dot nearby.
+  lines(x) {
+    const near = Math.abs(this.chart.convertFromPixel({ xAxisIndex: 0 }, this.pixelOf(x) + 8) - x);
+    const lines = [];
+    this.keys.forEach((key, i) => {
+      const series = this.option.series[i];
+      if (!this.isShown(i)) return;
+      const points = series.data.map(([a, b]) => (series.encode ? [b, a] : [a, b]));
+      const within = (reach) => points.filter((p) => p[1] !== null && Math.abs(p[0] - x) <= reach).map((p) => p[1]);
+      let values;
+      if (this.x.data) values = within(0);
+      else if (series.type === "bar") values = within(((points[1]?.[0] ?? Infinity) - points[0][0]) / 2).slice(0, 1);
+      else if (series.type === "scatter") values = within(near).sort((a, b) => b - a).slice(0, 1);
+      else values = onLine(points, x);
+      lines.push(`${series.name}: ${values.map(number).join(" to ") || "none"}`);
+    });
+    return lines;
+  }
+}
+
+// onLine is the height of a line at x, in a list that is empty if it has a gap there.
+function onLine(points, x) {
+  const next = points.findIndex((p) => p[0] >= x);
+  const [a, b] = next < 0 ? [points.at(-1), points.at(-1)] : [points[Math.max(next - 1, 0)], points[next]];
+  if (a[1] === null || b[1] === null) return [];
+  return [a[0] === b[0] ? b[1] : a[1] + ((b[1] - a[1]) * (x - a[0])) / (b[0] - a[0])];
+}
+
+// Group is the plots along one axis: a timeline's lanes, or one chart. They share a zoom and a tooltip.
+class Group {
+  constructor(figures) {
+    this.plots = figures.map((figure) => new Plot(figure, this));
+    this.x = this.plots[0].x;
+    this.tip = make("div", { className: "tip", role: "status", hidden: true });
+    document.body.append(this.tip);
+    for (const plot of this.plots) this.listen(plot);
+  }
+
+  get range() {
+    const { min, max } = this.zoom ?? this.x;
+    return this.x.data ? [0, this.x.data.length - 1] : [min, max];
+  }
+
+  clamp(x) {
+    return Math.min(Math.max(x, this.range[0]), this.range[1]);
+  }
+
+  zoomTo(from, to) {
+    const [min, max] = [Math.max(from, this.x.min), Math.min(to, this.x.max)];
+    this.zoom = min < max && !this.x.data ? { min, max } : undefined;
+    this.draw();
+  }
+
+  draw() {
+    for (const plot of this.plots) plot.draw();
+  }
+
+  // mark shades from one x to another in every plot, or with one x draws a rule there.
+  mark(from, to = from) {
+    for (const plot of this.plots.filter((p) => p.chart)) {
+      const [left, right] = [plot.pixelOf(from), plot.pixelOf(to)].sort((a, b) => a - b);
+      Object.assign(plot.rule.style, { left: left + "px", width: Math.max(right - left, 1) + "px" });
+      plot.rule.hidden = false;
     }
   }
+
+  point(at, x) {
+    this.cursor = x = this.clamp(x);
+    this.mark(x);
+    const parts = this.plots.filter((plot) => plot.chart).flatMap((plot) => {
+      const { y } = plot.host.dataset;
+      const title = this.plots.length > 1 ? `${plot.host.ariaLabel} (${y})` : y;
+      return [make("b", {}, title), ...plot.lines(x).map((line) => make("div", {}, line))];
+    });
+    this.tip.replaceChildren(make("div", {}, `${at.host.dataset.x}: ${this.x.data?.[x] ?? number(x)}`), ...parts);
+    this.tip.hidden = false;
+    const [box, { offsetWidth: width, offsetHeight: height }] = [at.host.getBoundingClientRect(), this.tip];
+    const pixel = box.left + at.pixelOf(x);
+    const left = pixel + 16 + width < document.documentElement.clientWidth ? pixel + 16 : pixel - 16 - width;
+    const top = Math.min(box.top, innerHeight - height - 4);
+    Object.assign(this.tip.style, { left: Math.max(left, 4) + "px", top: Math.max(top, 4) + "px" });
+  }
+
+  leave() {
+    this.tip.hidden = true;
+    for (const plot of this.plots) plot.rule.hidden = true;
+  }
+
+  listen(plot) {
+    const { host } = plot;
+    const xOf = (event) =>
+      this.clamp(plot.chart.convertFromPixel({ xAxisIndex: 0 }, event.clientX - host.getBoundingClientRect().left));
+    let press;
+    const dragged = (event) => press && !this.x.data && Math.abs(event.clientX - press.clientX) > 6;
+    host.onpointerdown = (event) => {
+      host.setPointerCapture(event.pointerId);
+      press = { clientX: event.clientX, x: xOf(event) };
+      this.point(plot, press.x);
+    };
+    host.onpointermove = (event) => {
+      this.point(plot, xOf(event));
+      if (dragged(event)) this.mark(press.x, xOf(event));
+    };
+    host.onpointerup = (event) => {
+      if (dragged(event)) {
+        this.zoomTo(...[press.x, xOf(event)].sort((a, b) => a - b));
+        this.leave();
+      }
+      press = undefined;
+    };
+    host.onpointercancel = host.onblur = () => {
+      press = undefined;
+      this.leave();
+    };
+    host.onpointerleave = (event) => event.pointerType === "touch" || this.leave();
+    host.ondblclick = () => this.zoomTo(0, 0);
+    host.onkeydown = (event) => this.press(plot, event);
+  }
+
+  press(plot, event) {
+    const [from, to] = this.range;
+    const step = this.x.data ? 1 : (to - from) / 50;
+    const x = this.cursor ?? (this.x.data ? 0 : (from + to) / 2);
+    const zoomBy = (factor) => this.zoomTo(x - factor * (x - from), x + factor * (to - x));
+    const act = {
+      ArrowLeft: () => x - step,
+      ArrowRight: () => x + step,
+      "+": () => zoomBy(0.5),
+      "=": () => zoomBy(0.5),
+      "-": () => zoomBy(2),
+      Escape: () => this.zoomTo(0, 0),
+    }[event.key];
+    if (!act || event.ctrlKey || event.metaKey || event.altKey) return;
+    event.preventDefault();
+    this.point(plot, act() ?? x);
+  }
+}
+
+addEventListener("load", () => {
+  if (!window.echarts) return;
+  const stacks = Map.groupBy(document.querySelectorAll("figure:has(.live)"), (f) => f.closest(".timeline") ?? f);
+  const groups = [...stacks.values()].map((figures) => new Group(figures));
+  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => groups.forEach((group) => group.draw()));
+  document.documentElement.classList.add("scripted");
 });
