@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/spillway-llm/spillway/internal/units"
@@ -83,7 +84,11 @@ func stretch(run *record.Run, speed float64) {
 		for _, t := range times {
 			*t = scale(*t, speed)
 		}
+		r.Buffered = false // tokens only came together because time was compressed
 	}
+	run.Warnings = slices.DeleteFunc(run.Warnings, func(w record.Warning) bool {
+		return w.Code == string(warn.BufferedStream)
+	})
 	for i := range run.Samples {
 		run.Samples[i].At = scale(run.Samples[i].At, speed)
 	}

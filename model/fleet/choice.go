@@ -14,7 +14,7 @@ type Choice struct {
 	// Kind is colocated, PD or separate pools, and says if it keeps the present settings.
 	Kind   string
 	Growth float64
-	// Fleet is nil if there is none. Its prediction is empty if it was not simulated.
+	// Fleet is nil if none was found for that many users. Its prediction is empty if it was not simulated.
 	Fleet *Option
 	// Reason says why it is not among [Sizing.Options], if it is for the scenario's own growth.
 	Reason string
@@ -45,7 +45,9 @@ func (z *sizer) ruleOutLayout(l *layout, format string, args ...any) {
 // ruleOutFleet says why a fleet that was found is no option.
 func (z *sizer) ruleOutFleet(f *fleet, format string, args ...any) {
 	c := z.choiceOf(f.layout, f.asItIs)
-	c.Reason, c.Fleet = fmt.Sprintf(format, args...), new(z.sketch(f, f.bench.withSpares(f.d), f.bench != z.whole))
+	if c.Reason = fmt.Sprintf(format, args...); f.bench.users == 1 { // or else its size is for fewer users
+		c.Fleet = new(z.sketch(f, f.bench.withSpares(f.d), f.bench != z.whole))
+	}
 	z.ruledOut = append(z.ruledOut, RuledOut{z.describe(f.layout, f.d), c.Reason})
 	z.passedOver = append(z.passedOver, c)
 }

@@ -51,6 +51,8 @@ type Advice struct {
 	Gateway *Gateway `json:"gateway,omitempty"`
 	// TradeOff holds one point for each limit tried, in rising order, with "no limit" last.
 	TradeOff []LimitPoint `json:"trade_off"`
+	// OtherLimits is set if [Options.Bounds] asks for it.
+	OtherLimits []LimitCurve `json:"-"`
 	// Curve is the scenario's hit rate against cache size.
 	Curve []CurvePoint `json:"curve"`
 	// Set is the advice as KEY=VALUE overrides of the deployment, for predict or serve.

@@ -4,7 +4,6 @@ import (
 	"math"
 	"slices"
 
-	"github.com/spillway-llm/spillway/internal/parallel"
 	"github.com/spillway-llm/spillway/internal/servers"
 	"github.com/spillway-llm/spillway/model/deploy"
 	"github.com/spillway-llm/spillway/model/internal/choose"
@@ -103,6 +102,7 @@ func (f *findings) advice() *Advice {
 		CurrentOverload: f.Now.Stress().Summary,
 		Interval:        f.interval,
 		TradeOff:        f.tradeOff(),
+		OtherLimits:     f.otherLimits(),
 		Curve:           curvePoints(f.curve, f.tier, nil),
 	}
 }
@@ -121,46 +121,6 @@ func (f *findings) explain(a *Advice, doubts []doubt) {
 			"What follows is only what the model gives.", a.Verdict)
 	}
 	a.Review, a.Warnings = f.review(a), f.warnings(a, doubts)
-}
-
-// tradeOff runs the winner with other values of its limit: from a quarter to four times, the present one, and 0 last.
-func (f *findings) tradeOff() []LimitPoint {
-	advised, present := int(f.limit.Get(f.winner.Deployment)), int(f.limit.Get(f.Present))
-	centre := advised
-	if centre == 0 {
-		centre = int(max(1, f.limit.Guess))
-	}
-	justAbove := centre + max(1, centre/4)
-	limits := []int{centre / 4, centre / 2, centre, justAbove, centre * 2, centre * 4, present}
-	if f.withholdsLimit() && advised == 0 {
-		limits = nil // they would be as wrong as advice
-	}
-	limits = slices.DeleteFunc(limits, func(n int) bool { return n == 0 })
-	slices.Sort(limits)
-	limits = append(slices.Compact(limits), 0)
-
-	points := make([]LimitPoint, len(limits))
-	parallel.For(len(limits), func(i int) {
-		n, c := limits[i], f.winner
-		if n != advised {
-			c = f.Of(f.limit.With(f.winner.Deployment, float64(n)))
-		}
-		s, stress := &c.Own().Summary, c.Stress()
-		points[i] = LimitPoint{
-			Limit: n, TTFTP50S: s.TTFT.P50, TTFTP99S: s.TTFT.P99,
-			RejectedRate: s.RejectedRate, AbandonedRate: s.AbandonedRate, Goodput: s.Final.Goodput,
-			OverloadGoodput: stress.Summary.Final.Goodput, Current: n == present, Advised: n == advised,
-		}
-		if stress.Sheds() {
-			points[i].OverloadTTFTP99S = stress.Summary.TTFT.P99
-		}
-		if stress.Sheds() && f.searches() && (f.allBounds || n == advised) {
-			if bound := c.Bound(f.Full); bound.Target == f.winner.Bound(f.Full).Target {
-				points[i].BoundS = bound.Seconds()
-			}
-		}
-	})
-	return points
 }
 
 func (f *findings) queue() Queue {

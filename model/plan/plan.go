@@ -29,7 +29,7 @@ type Options struct {
 	Measured *record.Summary
 	// Gateway asks for [Advice.Gateway].
 	Gateway bool
-	// Bounds asks for [LimitPoint.BoundS] at every limit, and not at the advised one alone.
+	// Bounds asks for what a report draws: [LimitPoint.BoundS] at every limit, and [Advice.OtherLimits].
 	Bounds bool
 	// Progress, if set, is told each step as it starts.
 	Progress func(step string)

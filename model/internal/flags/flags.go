@@ -224,7 +224,8 @@ func (c Change) writeFront(f *Flags) {
 // droppedTier names the flags of a present tier that the advice ends, and does not overwrite.
 func (c Change) droppedTier() []string {
 	engine, present := lever.Engine(c.Given), c.Given.HiCache
-	if !c.Tier.Asked() || present == c.Advised.HiCache {
+	hasFlags := c.Tier.Asked() || present.SizeGB+present.Ratio > 0 // the tier may be that of a variant without one
+	if !hasFlags || present == c.Advised.HiCache {
 		return nil
 	}
 	var inUse []string

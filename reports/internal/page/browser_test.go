@@ -94,11 +94,12 @@ func TestBrowserFirstScreens(t *testing.T) {
 
 	for name, rate := range map[string]string{"too fast": "200000", "too slow": "2000"} {
 		page := planPage(t, surge(), server("prefill.tokens_per_s="+rate))
-		page.Runs = []RunResult{judged(measured(surge(), server("max_queued_requests=5")))}
+		page.Runs = []RunResult{judged(measured(surge("slo.ttft_p95=4s"), server("max_queued_requests=5")))}
 		page.Runs[0].Prediction = predicted(surge(), page.Deployment)
 		r.read("a model that is "+name, page, func(view) {
 			r.want(`$(".verdict:not(.good) h2").innerText`, "The model does not match this run.")
-			r.want(verdictText, "Its replay gives a p99 TTFT of", "This run met its targets.")
+			r.want(verdictText, "Its replay gives a p99 TTFT of", "This run met its targets.", "spillway fit")
+			r.wantTrue(`!document.body.innerText.includes("command line")`)
 		})
 	}
 
@@ -106,14 +107,19 @@ func TestBrowserFirstScreens(t *testing.T) {
 	r.read("an SLO out of reach", page, func(view) {
 		r.want(`$(".verdict.bad").innerText`, "No settings meet the whole SLO.", "it would take replicas=", " GPUs at ")
 	})
-	page.Runs = []RunResult{judged(measured(surge(), server("max_queued_requests=5")))}
+	page.Runs = []RunResult{judged(measured(surge("slo.ttft_p95=4s"), server("max_queued_requests=5")))}
 	r.read("beside a run that met its own", page, func(view) {
 		r.want(`$(".verdict.wary h2").innerText`, "but the model does not expect that to hold")
 	})
 
-	r.read("observed", observePage(t), func(view) {
+	page = observePage(t)
+	r.read("observed", page, func(view) {
 		r.want(`$(".verdict.bad").innerText`, "Production turned away or lost", "limit on the queue", "1 GPU at 2.00")
 		r.want(verdictText, questions...)
+	})
+	page.Observation.Check.Missed = []string{"the mean TTFT"}
+	r.read("observed, and not matched", page, func(view) {
+		r.want(verdictText, "The replay does not match production", "Production turned away or lost", "Nothing yet.")
 	})
 }
 
@@ -126,7 +132,7 @@ func (b *browser) copied(button string, byKey bool) string {
 	} else {
 		b.click(button)
 	}
-	b.want(button+".textContent", "Copied")
+	b.want("document.activeElement.textContent", "Copied")
 	return b.text("window.copied")
 }
 

@@ -52,11 +52,17 @@ func (d diagnosis) lostShare() float64 {
 	return float64(final.Requests-final.Outcomes.OK) / float64(max(final.Requests, 1))
 }
 
+// erred reports whether most losses are errors that no overload explains.
+func (d diagnosis) erred() bool {
+	o := d.summary.Outcomes
+	return o.Failed > o.Rejected+o.Abandoned && !d.overloaded()
+}
+
 // failure is the headline of a run that has no targets and has failed by any standard, and else empty.
 func (d diagnosis) failure() (status, headline string) {
 	s := d.summary
 	switch lost := d.lostShare(); {
-	case lost > mostLost && s.Outcomes.Failed > s.Outcomes.Rejected+s.Outcomes.Abandoned:
+	case lost > mostLost && d.erred():
 		return "Failed", units.Share(lost) + " of the requests got no answer, mostly through errors."
 	case lost > mostLost:
 		return "Overloaded", "The server was overloaded: " + units.Share(lost) + " of the requests got no answer."
@@ -69,8 +75,8 @@ func (d diagnosis) failure() (status, headline string) {
 
 // causes puts first what accounts for the most.
 func (d diagnosis) causes() []string {
-	ofWaits, s := []string{d.ofWaits(), d.ofRoom()}, d.summary
-	if s.Outcomes.Failed > s.Outcomes.Rejected+s.Outcomes.Abandoned {
+	ofWaits := []string{d.ofWaits(), d.ofRoom()}
+	if d.erred() {
 		return append([]string{d.ofLosses(), d.ofReplies()}, ofWaits...)
 	}
 	if pace := d.ofReplies(); pace != "" {
@@ -140,6 +146,8 @@ var lossReasons = map[string]string{
 	record.ReasonBadRequest:   "were refused as invalid or too long",
 	record.ReasonServerError:  "met an error in the server",
 	record.ReasonBadStream:    "had a reply that was cut or unreadable",
+	"kv_transfer":             "failed on the way from a prefill server to a decode server",
+	"stalled":                 "hung in the server",
 }
 
 // ofLosses names the most common reason.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spillway-llm/spillway/internal/units"
 	"github.com/spillway-llm/spillway/model/plan"
+	"github.com/spillway-llm/spillway/reports/internal/metric"
 	"github.com/spillway-llm/spillway/reports/internal/text"
 )
 
@@ -18,6 +19,10 @@ type commandBlock struct {
 
 func command(title string, words ...string) commandBlock {
 	return commandBlock{title, []string{units.ShellWords(words)}}
+}
+
+func overridesBlock(sets []string) commandBlock {
+	return commandBlock{"To predict or plan it, add to spillway's command", []string{metric.SetArguments(sets)}}
 }
 
 // flagBlocks says what to add, change and remove, and leaves out what is so already.

@@ -58,7 +58,7 @@ func comparisonVerdict(runs []run, changes []string) verdict {
 	for i, r := range runs {
 		origins = append(origins, r.Origin())
 		if len(runs) <= told {
-			v.Sentences = append(slices.Clip(v.Sentences), r.inBrief())
+			v.Items = append(v.Items, r.inBrief())
 		}
 		switch {
 		case r.gate != nil && r.gate.Passed:

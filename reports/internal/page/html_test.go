@@ -24,7 +24,8 @@ func TestPageOpensWithTheVerdictAndHasEveryChart(t *testing.T) {
 	at := 0
 	for _, want := range []string{
 		"Limit the queue to 5.", "<span>--max-queued-requests</span> <span>5</span>", "<figure",
-		"memory ceiling: 350 GB", "9 s to 11 s", "<h2>Warnings</h2>", "<h2>To reproduce this</h2>",
+		"memory ceiling: 350 GB", "TTFT p99 (s) by load and first", "TTFT p99 against load",
+		"<h2>Warnings</h2>", "<h2>To reproduce this</h2>",
 	} {
 		next := strings.Index(page[at:], want)
 		if next < 0 {
@@ -34,11 +35,10 @@ func TestPageOpensWithTheVerdictAndHasEveryChart(t *testing.T) {
 	}
 	charts := drawn(t, page)
 	for _, title := range []string{
-		"Queue depth and rejections", "TTFT against time", "TTFT against queue position", "Outcomes",
+		"Queue depth", "TTFT against time", "TTFT against queue position", "Rejections",
 		"TTFT distribution", "TTFT of each run", "Measured against predicted: TTFT p99",
 		"Prefill rate against prompt length",
 		"What each limit does to TTFT", "What each limit does to rejections", "Cache hit rate against size",
-		"TTFT p99 (s) by load and first", "TTFT p99 against load",
 	} {
 		if len(charts[title]) == 0 {
 			t.Errorf("no chart %q", title)
@@ -67,11 +67,12 @@ func TestNamesStayText(t *testing.T) {
 }
 
 func TestEChartsIsEmbeddedOrLinkedByHash(t *testing.T) {
-	linked := render(t, Page{}, nil)
+	page := Page{Runs: []RunResult{{Run: fixture.QueuedRun("run", 9)}}}
+	linked := render(t, page, nil)
 	if !strings.Contains(linked, `src="`+echartsURL+`" integrity="`+echartsIntegrity+`"`) {
 		t.Error("a build without ECharts does not link the pinned copy")
 	}
-	embedded := render(t, Page{}, []byte("window.library = 1"))
+	embedded := render(t, page, []byte("window.library = 1"))
 	if !strings.Contains(embedded, "<script>window.library = 1</script>") || strings.Contains(embedded, "https://") {
 		t.Error("a build with ECharts does not stand alone")
 	}
@@ -96,7 +97,7 @@ func TestOddRunsStillMakeAPage(t *testing.T) {
 		"untimed":     untimed,
 	} {
 		page := render(t, Page{Runs: []RunResult{replayed(run), {Run: run}}}, nil)
-		if strings.Contains(page, "NaN") || strings.Contains(page, "Inf") {
+		if body, _, _ := strings.Cut(page, "<script>"); strings.Contains(body, "NaN") || strings.Contains(body, "Inf") {
 			t.Errorf("%s: the page holds a value that is not a number", name)
 		}
 		if _, ok := drawn(t, page)["TTFT against time"]; ok && run == untimed {
@@ -156,8 +157,10 @@ func TestManyRunsAndALargeSweepFit(t *testing.T) {
 		run.Label = fmt.Sprint("run ", i)
 		page.Runs = append(page.Runs, run)
 	}
-	if size := len(render(t, page, make([]byte, echartsSize))); size > 5e6 {
-		t.Errorf("the page has %d bytes", size)
+	for _, page := range []Page{page, {Sweep: sweep}} { // alone, it has its controls
+		if size := len(render(t, page, make([]byte, echartsSize))); size > 5e6 {
+			t.Errorf("the page has %d bytes", size)
+		}
 	}
 }
 

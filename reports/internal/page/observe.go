@@ -2,7 +2,6 @@ package page
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/spillway-llm/spillway/internal/units"
 	"github.com/spillway-llm/spillway/model/deploy"
@@ -33,19 +32,21 @@ func observedVerdict(o *observe.Observation, replay *plot.Run) verdict {
 	m := &o.Measured
 	lost := m.Requests - m.Outcomes.OK
 	share := float64(lost) / float64(max(m.Requests, 1))
+	seen := metric.Observed(o) // the range, and then its busiest stretch
 	v := verdict{
 		Tone: toneNeutral, Status: "Observed", Figures: observedFigures(m),
 		Headline:  "Production served " + units.Share(1-share) + " of what it was sent.",
-		Sentences: slices.Concat([]string{outcomesOf(m.Requests, m.Final.Requests, m.Outcomes)}, metric.Observed(o)),
+		Sentences: []string{outcomesOf(m.Requests, m.Final.Requests, m.Outcomes), seen[0]},
 	}
+	v.Why.say(seen[1:]...)
 	if share > mostLost {
 		v.Tone, v.Status = toneBad, "Observed: requests were lost"
 		v.Headline = "Production turned away or lost " + units.Share(share) + " of what it was sent."
 		v.Gain.say("At stake are the " + text.CountOf(lost, "attempt") + " that got no answer.")
 	}
 	v.Sentences = append(v.Sentences, metric.DriftVerdicts(o.Drift)...)
-	matches := len(o.Check.Missed) == 0
-	if replay != nil && matches {
+	matches, poor := len(o.Check.Missed) == 0, o.Deployment.Fit.Quality == deploy.PoorFit
+	if replay != nil && matches && !poor {
 		v.Why.say("As the replay shows it:")
 		v.Why.say(diagnose(replay).causes()...)
 		v.Why.say(bottlenecks[o.Check.Replay.Work.Bottleneck()])
@@ -62,7 +63,7 @@ func observedVerdict(o *observe.Observation, replay *plot.Run) verdict {
 			"Nothing yet. Give the server's settings with --launch or --set, or observe a steadier time.",
 		}}
 		v.distrust(check, doubts...)
-	case o.Deployment.Fit.Quality == deploy.PoorFit:
+	case poor:
 		v.distrust("The model of this server cannot be trusted.", doubts...)
 	default:
 		v.Trust.say(append([]string{check, metric.SelfCheckNote}, doubts...)...)

@@ -110,7 +110,7 @@ func (p *Page) addResults(ctx context.Context, d *document, runs []run) (err err
 	case p.Plan != nil:
 		present := simulate(ctx, p.Scenario, p.Deployment)
 		d.open(p.planVerdict(present))
-		d.addPlan(p.Plan, goals)
+		d.addPlan(p.Plan, goals, false)
 		err = d.addSimulated(ctx, section{Title: "What happens now"}, present)
 		if err == nil && present != nil && len(p.Plan.Set) > 0 {
 			advised, _ := p.Deployment.With(p.Plan.Set...) // nil if they were not made for each other

@@ -13,6 +13,9 @@ import (
 	"github.com/spillway-llm/spillway/reports/internal/text"
 )
 
+// muchHigher is a rise in the hit rate that is a part of the story.
+const muchHigher = 0.1
+
 // planVerdict takes a simulation of the present settings, or nil.
 func (p *Page) planVerdict(present *plot.Run) verdict {
 	a := p.Plan
@@ -29,6 +32,10 @@ func (p *Page) planVerdict(present *plot.Run) verdict {
 	v.Why.say("As it is now, " + whatUsersGot(&a.Current))
 	if present != nil {
 		v.Why.say(diagnose(present).causes()...)
+	}
+	if now, could := a.Current.HitRate, a.Predicted.HitRate; could > now+muchHigher {
+		v.Why.say(fmt.Sprintf("The cache holds %s of the prompts' tokens, and could hold %s.",
+			units.Share(now), units.Share(could)))
 	}
 	p.advise(&v)
 	v.Trust.say(basisOf(p.Deployment), spreadOf(a.Interval))
@@ -50,6 +57,9 @@ func (p *Page) advise(v *verdict) {
 	}
 	if len(a.Remedies) > 0 {
 		v.Change.say("To meet every target, it would take " + p.remedies() + ".")
+		if len(v.Change.Commands) > 0 {
+			v.Change.say("Short of that, these settings do best.")
+		}
 	}
 	v.Gain.say(gainOver(&a.Current, &a.Predicted))
 	if now, advised := a.CurrentHeadroom, a.Headroom; advised.MaxLoad > now.MaxLoad {
@@ -91,11 +101,17 @@ func (p *Page) remedies() string {
 	return strings.Join(ways, ", or ")
 }
 
-func (d *document) addPlan(advice *plan.Advice, goals plot.Goals) {
+// addPlan folds away an advice that the verdict has disowned.
+func (d *document) addPlan(advice *plan.Advice, goals plot.Goals, disowned bool) {
 	s := section{Title: "Why these settings", Intro: "All figures in this part are predictions."}
+	if disowned {
+		s.Title, s.Folded, s.Commands = "What the model would advise, were it right", true, flagBlocks(advice.Flags)
+	}
 	s.addNotes("What each change buys", metric.Changes(advice))
 	for _, remedy := range advice.Remedies {
-		s.Commands = append(s.Commands, commandBlock{remedy.Message, []string{metric.SetArguments(remedy.Set.List())}})
+		block := overridesBlock(remedy.Set.List())
+		block.Title = remedy.Message + ". " + block.Title
+		s.Commands = append(s.Commands, block)
 	}
 	s.addCharts(plot.Plan(advice, goals)...)
 	s.After = panels(effectPanel(advice), headroomPanel(advice), cachePanel(advice.HiCache))

@@ -1,7 +1,6 @@
 package page
 
 import (
-	"errors"
 	"testing"
 	"time"
 
@@ -79,12 +78,14 @@ func sizePage(tb testing.TB) Page {
 	return Page{Scenario: s, Deployment: d, Sizing: must(fleet.Size(tb.Context(), s, d, options))}
 }
 
+// observePage is of an outage in which clients retried. Its replay matches.
 func observePage(tb testing.TB) Page {
-	d, dir := server("max_queued_requests=8"), tb.TempDir()
+	const dir = "../../../model/observe/testdata/demand/"
 	sources := observe.NewSources(time.Time{}, time.Time{}, nil, nil)
-	if err := errors.Join(measured(surge(), d).Save(dir, false), sources.Read(tb.Context(), dir)); err != nil {
+	if err := sources.Read(tb.Context(), dir+"retries.csv"); err != nil {
 		tb.Fatal(err)
 	}
-	o := must(sources.Observe(tb.Context(), observe.Options{Known: d}))
+	known := must(model.LoadDeployment(dir+"server.yaml", "price_per_gpu_hour=2"))
+	o := must(sources.Observe(tb.Context(), observe.Options{Known: known}))
 	return Page{Observation: o, Deployment: o.Deployment}
 }

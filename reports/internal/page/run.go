@@ -114,7 +114,7 @@ func (p *Page) addRuns(ctx context.Context, d *document, runs []run) error {
 		}
 	}
 	if p.Plan != nil {
-		d.addPlan(p.Plan, plot.GoalsOf(p.Scenario))
+		d.addPlan(p.Plan, plot.GoalsOf(p.Scenario), slices.ContainsFunc(runs, mismatched))
 	}
 	for _, r := range detailed {
 		if err := ctx.Err(); err != nil {

@@ -20,7 +20,7 @@ func (p *Page) runsVerdict(runs []run, changes []string) verdict {
 	v := subject.verdict()
 	if len(runs) > 1 {
 		v = comparisonVerdict(runs, changes)
-		v.Why.say("In " + subject.ShortLabel() + ":")
+		v.Why.say("In " + subject.name() + ":")
 	}
 	v.Why.say(diagnose(subject.Run).causes()...)
 	if len(v.Why.Sentences) == 1 && len(runs) > 1 {
@@ -32,13 +32,16 @@ func (p *Page) runsVerdict(runs []run, changes []string) verdict {
 	for _, r := range runs {
 		warnings = append(warnings, r.warnings()...)
 	}
-	if p.Plan == nil {
+	switch i := slices.IndexFunc(runs, mismatched); {
+	case i >= 0:
+		runs[i].disown(&v, billOf(p.Deployment))
+		v.Trust.say(assumptions(warnings)...)
+	case p.Plan != nil:
+		p.adviseAfterRuns(&v, warnings)
+	default:
 		subject.suggest(&v, billOf(cmp.Or(p.Deployment, subject.deployment())))
 		v.Trust.say(assumptions(warnings)...)
-	} else {
-		p.adviseAfterRuns(&v, warnings)
 	}
-	p.doubtRuns(&v, runs)
 	return v
 }
 
@@ -77,7 +80,8 @@ func (r run) verdict() verdict {
 // basis says how far the run, and its replay, can be taken.
 func (r run) basis() string {
 	if r.Kind == record.Predicted {
-		return basisOf(r.deployment()) + " No server was measured."
+		d := r.deployment()
+		return strings.Join(append([]string{basisOf(d)}, gapsOf(d, nil, &r.Summary)...), " ")
 	}
 	words := r.provenance()
 	if interval, ok := metric.TTFTP99.Interval(r.Prediction); ok && r.Summary.TTFT.Count > 0 {
@@ -104,7 +108,7 @@ func (r run) suggest(v *verdict, fleet bill) {
 		v.Gain.say(gainOver(nil, s))
 	case !r.failed():
 		v.Change.say("Make a run that can be judged, as said above.")
-	case s.Outcomes.Failed > s.Outcomes.Rejected+s.Outcomes.Abandoned:
+	case diagnose(r.Run).erred():
 		v.Change.say("Mend the errors first, as no limit or cache will. Their messages are under the figures below.")
 		v.Gain.say("Up to " + text.CountOf(s.Final.Outcomes.Failed, "request") + " that failed.")
 	default:
@@ -136,29 +140,34 @@ func (p *Page) adviseAfterRuns(v *verdict, warnings []record.Warning) {
 		v.Trust.say(strings.Replace(basisOf(p.Deployment), "This", "The advice", 1))
 	}
 	v.Trust.say(assumptions(slices.Concat(warnings, a.Warnings), doubtCodes...)...)
+	if !a.Trusted {
+		v.distrust("The advice cannot be trusted.", a.Story.Doubts...)
+	}
 }
 
-// doubtRuns opens with a replay that misses its run, or else with the plan's own doubts.
-func (p *Page) doubtRuns(v *verdict, runs []run) {
-	for _, r := range runs {
-		if r.Prediction == nil {
-			continue
-		}
-		miss := slo.Mismatch(&r.Summary, &r.Prediction.Summary, r.Goals.TTFT())
-		if miss == "" {
-			continue
-		}
-		opening, figures, _ := strings.Cut(miss, ": ")
-		if len(runs) > 1 {
-			opening = "The model does not match the run " + r.ShortLabel()
-		}
-		v.distrust(opening+".", text.Capital(figures), "What was measured stands, but no prediction on this page does.",
-			"Check that the deployment has the settings of that run, or fit it again.")
-		return
+// mismatch says how the run's replay misses it, and is empty if it does not or there is none.
+func (r run) mismatch() string {
+	if r.Prediction == nil {
+		return ""
 	}
-	if p.Plan != nil && !p.Plan.Trusted {
-		v.distrust("The advice cannot be trusted.", p.Plan.Story.Doubts...)
+	return slo.Mismatch(&r.Summary, &r.Prediction.Summary, r.Goals.TTFT())
+}
+
+func mismatched(r run) bool { return r.mismatch() != "" }
+
+// disown opens with a replay that misses its run, and gives none of the model's advice.
+func (r run) disown(v *verdict, fleet bill) {
+	opening, figures, _ := strings.Cut(r.mismatch(), ": ")
+	if r.Number > 0 {
+		opening = "The model does not match the run " + r.ShortLabel()
 	}
+	v.distrust(opening+".", text.Capital(figures), "What was measured stands, but no prediction on this page does.")
+	v.Change.say("Nothing on the server yet. Check that the deployment has the settings of this run.")
+	v.Change.Commands = []commandBlock{
+		command("Or fit the server again", "spillway", "fit", cmp.Or(r.path, r.Label), "--out", "fitted.yaml"),
+	}
+	v.Gain.say("Unknown until the model matches.")
+	v.Cost.say(fleet.stated("The present fleet is ")...)
 }
 
 // title says what was run.

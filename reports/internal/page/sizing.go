@@ -39,7 +39,7 @@ func (d *document) addSizing(sizing *fleet.Sizing, given *model.Deployment, goal
 		s.growth = choices[0].Growth
 		w := s.whatIf(choices)
 		v = w.Points[0].verdict
-		d.addWhatIf(section{Title: "What if", Intro: "All figures in this part are predictions."}, w)
+		d.addWhatIf(section{Title: "The fleets that were tried", Intro: "All figures in this part are predictions."}, w)
 	}
 	d.addAutoscaler(sizing.Autoscaler)
 
@@ -97,6 +97,7 @@ func (s sizer) whatIf(choices []fleet.Choice) *whatIf {
 	for i, c := range choices {
 		p := point{At: w.positionOf(settings[i]), verdict: s.verdict(c, i == 0)}
 		p.Met, p.Result = s.result(c, i == 0)
+		p.Open = !p.Met
 		if o := c.Fleet; o != nil {
 			figures.fill(&p, billFor(o.GPUs, o.CostPerHour), &o.Predicted)
 		} else {
@@ -139,7 +140,7 @@ func simulated(o *fleet.Option) bool { return o.Predicted.Requests > 0 }
 func (s sizer) result(c fleet.Choice, best bool) (met bool, words string) {
 	switch {
 	case c.Fleet == nil:
-		return false, "no such fleet"
+		return false, "ruled out"
 	case !s.Feasible:
 		return false, "misses no target"
 	case best:
@@ -161,9 +162,8 @@ func (s sizer) verdict(c fleet.Choice, best bool) verdict {
 	if o == nil {
 		name := strings.Join(append(slices.Clone(c.Varied), c.Kind), ", ")
 		v := verdict{Tone: toneBad, Status: "Predicted: ruled out"}
-		if v.Headline = "No fleet with " + name + " serves " + users + "."; c.Reason != "" {
-			v.Why.say(asSentence(c.Reason))
-		}
+		v.Headline = "No fleet with " + name + " is an option for " + users + "."
+		v.Why.say(asSentence(cmp.Or(c.Reason, "no size of it meets the targets")))
 		return v
 	}
 	v := verdict{Tone: toneGood, Status: "Predicted: meets the targets"}
@@ -208,6 +208,9 @@ func (s sizer) describe(v *verdict, c fleet.Choice) {
 	if o.CostPerMillionTokens != nil {
 		v.Cost.say("A million tokens cost " + units.Money(*o.CostPerMillionTokens) + ".")
 	}
+	if a := s.Autoscaler; a != nil && a.Recommended && o == &s.Options[a.Option] {
+		v.Cost.say("The autoscaler below would cut that to " + units.Share(a.ShareOfFixed) + ".")
+	}
 	v.Trust.say(basisOf(s.given))
 	if !simulated(o) {
 		v.Trust.say("This size was scaled up from a smaller load, and not simulated.")
@@ -221,8 +224,7 @@ func (s sizer) describe(v *verdict, c fleet.Choice) {
 	}
 	switch {
 	case o.Confirmed.Draws > 0:
-		v.Trust.say(fmt.Sprintf("It met the targets on %d of %s, on a server as slow as the fit allows.",
-			o.Confirmed.Passed, text.CountOf(o.Confirmed.Draws, "fresh draw")))
+		v.Trust.say(confirmed(o.Confirmed))
 	case c.Reason != "":
 		v.Trust.say("It was not confirmed on fresh draws.")
 	}
@@ -233,8 +235,8 @@ func (s sizer) presentStanding() string {
 	p := &s.Present
 	switch {
 	case p.MaxGrowth > 0:
-		return fmt.Sprintf("The present fleet of %s holds up to a growth of %s, and the scenario has %s.",
-			text.CountOf(p.GPUs, "GPU"), text.AtLeast(p.GrowthOpen, text.Exact(p.MaxGrowth)), text.Exact(s.growth))
+		return fmt.Sprintf("The present fleet of %s can serve %s of the scenario's users.",
+			text.CountOf(p.GPUs, "GPU"), text.AtLeast(p.GrowthOpen, text.Figure(100*p.MaxGrowth/s.growth)+"%"))
 	case p.MeetsSLO:
 		return "The present fleet of " + text.CountOf(p.GPUs, "GPU") + " meets the targets."
 	}

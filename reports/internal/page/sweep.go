@@ -1,6 +1,7 @@
 package page
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -39,16 +40,20 @@ func (d *document) addSweep(sweep *plan.Sweep, given *model.Deployment, goals pl
 	for rank, n := range s.Ranked[:min(len(s.Ranked), mostPoints)] {
 		p := &sweep.Points[n]
 		shown := point{At: s.Position(n), Met: p.MeetsSLO, Result: text.Plain(metric.Standing(p))}
+		shown.Open = sweep.HasSLO && !p.MeetsSLO && len(p.Missed) == 0
 		figures.fill(&shown, billFor(p.GPUs, p.CostPerHour), &p.Summary)
 		shown.verdict = s.verdict(p, s.Settings(shown.At), rank == 0)
 		w.Points = append(w.Points, shown)
+	}
+	if s.met > 0 && sweep.CostRule != "" {
+		w.Note += " Cheapest means: " + sweep.CostRule + "."
 	}
 	if len(s.Ranked) > mostPoints {
 		w.Note += fmt.Sprintf(" The page holds the best %s of %s points. The CSV and the JSON hold all.",
 			units.Count(mostPoints), units.Count(len(s.Ranked)))
 	}
 	section := section{
-		Title: "What if", Intro: "Each point is a prediction, made with the same random draws as every other.",
+		Title: "The points", Intro: "Each point is a prediction, made with the same random draws as every other.",
 	}
 	section.addCharts(s.Charts()...)
 	d.addWhatIf(section, w)
@@ -86,13 +91,18 @@ func (s sweeper) verdict(p *plan.Point, sets []string, best bool) verdict {
 		explanation = &plan.Explanation{}
 	}
 	v.Why.say(bottlenecks[explanation.Bottleneck])
+	v.Change.say(s.resizing(p)...)
 	v.Change.apply(explanation.Flags)
 	v.Change.Commands = append(v.Change.Commands, overridesBlock(sets))
 	v.Gain.say(gainOver(explanation.Present, &p.Summary))
 	v.Trust.say(s.trust...)
+	v.Trust.say(gapsOf(s.given, s.Axes, &p.Summary)...)
 	switch {
-	case p.Cheapest:
-		v.Trust.say(metric.Confirmed(s.Sweep))
+	case p.Cheapest && s.Confirmed != nil:
+		v.Trust.say(confirmed(*s.Confirmed))
+		if s.Lucky > 0 {
+			v.Why.say(text.CountOf(s.Lucky, "cheaper point") + " met the targets once, but not on fresh draws.")
+		}
 	case p.MeetsSLO:
 		v.Trust.say("It was tried on one random draw, which may be a lucky one.")
 	}
@@ -100,8 +110,19 @@ func (s sweeper) verdict(p *plan.Point, sets []string, best bool) verdict {
 	return v
 }
 
-func overridesBlock(sets []string) commandBlock {
-	return commandBlock{"To predict or plan it, add to spillway's command", []string{metric.SetArguments(sets)}}
+// resizing says what no flag does.
+func (s sweeper) resizing(p *plan.Point) (steps []string) {
+	if s.given == nil {
+		return nil
+	}
+	say := func(key, noun string, now int) {
+		if n, varied := p.Set[key].(float64); varied && int(n) != max(now, 1) {
+			steps = append(steps, fmt.Sprintf("Run %s, in place of %d.", text.CountOf(int(n), noun), max(now, 1)))
+		}
+	}
+	say("replicas", "replica", s.given.Replicas)
+	say("decode.replicas", "decode server", cmp.Or(s.given.Decode.Replicas, s.given.Replicas))
+	return steps
 }
 
 func (s sweeper) opening(p *plan.Point, name string, best bool) verdict {

@@ -3,9 +3,11 @@ package page
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/spillway-llm/spillway/internal/warn"
 	"github.com/spillway-llm/spillway/model"
+	"github.com/spillway-llm/spillway/model/plan"
 	"github.com/spillway-llm/spillway/model/record"
 	"github.com/spillway-llm/spillway/reports/internal/text"
 )
@@ -25,7 +27,8 @@ func assumptions(warnings []record.Warning, said ...warn.Code) (sentences []stri
 	for _, code := range deciding {
 		i := slices.IndexFunc(warnings, func(w record.Warning) bool { return w.Code == string(code) })
 		if i >= 0 && len(sentences) < shown && !slices.Contains(said, code) {
-			sentences = append(sentences, text.Sentence(text.Shorten(warnings[i].Message, longest)))
+			first, _ := firstSentence(warnings[i].Message)
+			sentences = append(sentences, text.Sentence(text.Shorten(first, longest)))
 		}
 	}
 	return sentences
@@ -43,6 +46,22 @@ func basisOf(d *model.Deployment) string {
 		return "This is a prediction from speeds that were given, and that no fit has checked."
 	}
 	return fmt.Sprintf("This is a prediction from a %s fit to measurements.", d.Fit.Quality)
+}
+
+// gapsOf names what d leaves out, where that flatters a prediction and no axis supplies it.
+func gapsOf(d *model.Deployment, axes []plan.Axis, s *record.Summary) (sentences []string) {
+	if s.OutputTokens > s.Outcomes.OK && s.ITL.Max == 0 {
+		sentences = append(sentences, "The cost of decoding is unknown, so replies take no time in it.")
+	}
+	varied := slices.ContainsFunc(axes, func(a plan.Axis) bool { return strings.EqualFold(a.Key, "kv.device_tokens") })
+	if d != nil && d.KV.DeviceTokens == 0 && !varied && s.HitRate > 0 {
+		sentences = append(sentences, "The size of the KV pool is unknown, so its cache never runs out.")
+	}
+	return sentences
+}
+
+func confirmed(c plan.Confirmation) string {
+	return fmt.Sprintf("It met the targets on %d of %s.", c.Passed, text.CountOf(c.Draws, "fresh random draw"))
 }
 
 func spreadOf(interval *model.Interval) string {

@@ -15,6 +15,7 @@ type verdict struct {
 	Status    string
 	Headline  string
 	Sentences []string // what happened
+	Items     []string // a list that follows them
 
 	Why, Change, Gain, Cost, Trust answer
 	Figures                        []keyFigure
@@ -74,8 +75,8 @@ func (v verdict) Answers() (answers []answer) {
 
 // distrust puts a doubt before all else.
 func (v *verdict) distrust(headline string, reasons ...string) {
-	v.result.say(append([]string{v.Headline}, v.Sentences...)...)
-	v.Status, v.Headline, v.Sentences = "Not to be relied on: measure first", headline, reasons
+	v.result.say(slices.Concat([]string{v.Headline}, v.Sentences, v.Items)...)
+	v.Status, v.Headline, v.Sentences, v.Items = "Not to be relied on: measure first", headline, reasons, nil
 	if v.Tone != toneBad {
 		v.Tone = toneWary
 	}

@@ -21,7 +21,7 @@ import (
 const (
 	// mostPoints keep a page under 5 MB. They are the best, and mostStillRows of them are shown without scripts.
 	mostPoints    = 12_000
-	mostStillRows = 100
+	mostStillRows = 25
 )
 
 // whatIf is the points among which a reader moves. assets/whatif.js reads it, and has no words of its own for a point.
@@ -53,6 +53,7 @@ type column struct {
 type point struct {
 	At     []int      `json:"at"` // on each control
 	Met    bool       `json:"met"`
+	Open   bool       `json:"open"` // it was not judged
 	Result string     `json:"result"`
 	Values []*float64 `json:"values"` // by column
 	Texts  []string   `json:"texts"`

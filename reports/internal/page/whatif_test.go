@@ -27,13 +27,14 @@ func TestBrowserSweep(t *testing.T) {
 	page := sweepPage(t, surge("slo.max_rejected=1%"),
 		"max_queued_requests=1..64", "replicas=1..10", "schedule_policy=fcfs,lpm")
 	r.read("1280 points", page, func(v view) {
-		r.want(verdictText, "The cheapest way to meet the targets is", "replicas=3", "2 GPUs more and 2,920 a month more")
+		r.want(verdictText, "The cheapest way to meet the targets is", "Run 3 replicas, in place of 1.")
+		r.want(verdictText, "more than now", "2 GPUs more and 2,920 a month more")
 		r.want(verdictText, questions...)
 		r.checkControls()
 		r.checkPinning(v)
 		r.checkTable()
 
-		r.press(`$("#views select")`, "g") // goodput, where more is better
+		r.press(`$("#charts select")`, "g", "o") // goodput, where more is better
 		r.wantTrue(`(cells => cells.length > 1 && cells.every((c, i) => !i || c.green >= cells[i - 1].green))(
 			$$(".heat .painted").filter(td => !td.textContent.includes("✓"))
 			.map(td => ({goodput: parseFloat(td.textContent), green: +td.style.background.match(/\d+/g)[1]}))
@@ -42,14 +43,15 @@ func TestBrowserSweep(t *testing.T) {
 	})
 
 	r.TB = t
+	r.use(desktop)
 	r.load(serve(t, render(t, page, r.library), "sandbox"))
-	r.want(`document.body.innerText`, "The cheapest way", "Blue meets every target", "GPUs", "meets SLO, cheapest")
+	r.want(`document.body.innerText`, "The cheapest way", "GPUs", "meets SLO, cheapest", "Blue meets every target")
 	r.wantTrue(`!$("#controls").checkVisibility()`)
 }
 
 func (b *browser) checkControls() {
 	b.Helper()
-	const charts = `$("#views .grid").innerText`
+	const charts = `$("#charts .grid").innerText`
 	before := b.text(charts)
 	b.press(controlOf("replicas"), "Home")
 	b.press(controlOf("max_queued_requests"), "End", "ArrowLeft")
@@ -75,7 +77,7 @@ func (b *browser) checkPinning(v view) {
 	b.press(buttonOf("Pin to compare"), "Enter")
 	b.press(controlOf("replicas"), "ArrowRight", "ArrowRight", "ArrowRight")
 	b.want(`$(".comparison").innerText`, "pinned", "replicas\t3\t6", "GPUs\t3\t6\t+100%")
-	const shown = `$(".opening").innerText.replace("Copied", "Copy link") + $("#views .grid").innerText`
+	const shown = `$(".opening").innerText`
 	seen := b.text(shown)
 	b.open(b.copied(buttonOf("Copy link"), v.scheme == "dark"))
 	if got := b.text(shown); got != seen {

@@ -43,7 +43,7 @@ func Observed(o *observe.Observation) (whole *chart.Chart, lanes []*chart.Chart)
 	}
 	return whole, []*chart.Chart{
 		beside("Load, measured and replayed", rateAxis.Name, rate),
-		beside("Mean TTFT, measured and replayed", "s", ttft),
+		beside("Mean TTFT, measured and replayed", "seconds", ttft),
 	}
 }
 

@@ -13,19 +13,32 @@ import (
 
 // Plan returns the charts behind an advice: what each limit does, and the hit-rate curve.
 func Plan(advice *plan.Advice, g Goals) (charts []*chart.Chart) {
-	if len(advice.TradeOff) > 1 {
-		charts = append(charts, waitByLimit(advice, g), sharesByLimit(advice, g))
+	counts := plan.LimitCurve{Key: advice.Queue.Key + " (requests)", Points: advice.TradeOff}
+	for _, p := range advice.TradeOff {
+		counts.Values = append(counts.Values, text.Limit(p.Limit))
+	}
+	add := func(curve *plan.LimitCurve, each string) {
+		if len(curve.Points) > 1 {
+			charts = append(charts, waitByLimit(curve, each, &advice.Queue, g), sharesByLimit(curve, each, g))
+		}
+	}
+	// Where another limit does the work, one on requests that stays as it is shows nothing.
+	stays := slices.ContainsFunc(advice.TradeOff, func(p plan.LimitPoint) bool { return p.Advised && p.Current })
+	if !stays || len(advice.OtherLimits) == 0 {
+		add(&counts, "limit")
+	}
+	for i := range advice.OtherLimits {
+		add(&advice.OtherLimits[i], advice.OtherLimits[i].Key)
 	}
 	return append(charts, hitRateBySize(advice.Curve, advice.HiCache))
 }
 
 // tradeOff returns axes over the limits that were tried, with the advised and current ones marked.
-func tradeOff(advice *plan.Advice, title, caption string, y chart.Axis) *chart.Chart {
-	c := &chart.Chart{Title: title, Caption: caption, X: chart.Axis{Name: advice.Queue.Key + " (requests)"}, Y: y}
+func tradeOff(curve *plan.LimitCurve, title, caption string, y chart.Axis) *chart.Chart {
+	c := &chart.Chart{Title: title, Caption: caption, X: chart.Axis{Name: curve.Key, Labels: curve.Values}, Y: y}
 	c.Caption += " Every limit is shown beside the other advised settings."
-	for i, p := range advice.TradeOff {
-		label := text.Limit(p.Limit)
-		c.X.Labels = append(c.X.Labels, label)
+	for i, p := range curve.Points {
+		label := curve.Values[i]
 		if p.Advised {
 			markAdvised(c, label, float64(i))
 		}
@@ -47,9 +60,9 @@ func markAdvised(c *chart.Chart, value string, at float64) {
 }
 
 // byLimit makes a line of one figure at each limit. It is empty if the figure is always zero.
-func byLimit(advice *plan.Advice, name string, ink chart.Colour, value func(plan.LimitPoint) float64) chart.Series {
+func byLimit(curve *plan.LimitCurve, name string, ink chart.Colour, value func(plan.LimitPoint) float64) chart.Series {
 	s := chart.Series{Name: name, Kind: chart.Dotted, Colour: ink}
-	for i, p := range advice.TradeOff {
+	for i, p := range curve.Points {
 		s.Points = append(s.Points, chart.At(float64(i), value(p)))
 	}
 	if !slices.ContainsFunc(s.Points, isAboveZero) {
@@ -66,34 +79,33 @@ func known(seconds float64) float64 {
 	return seconds
 }
 
-func waitByLimit(advice *plan.Advice, g Goals) *chart.Chart {
+func waitByLimit(curve *plan.LimitCurve, each string, q *plan.Queue, g Goals) *chart.Chart {
 	// On a linear axis this many times the target, the limits near the target could not be told apart.
 	const logAbove = 8
-	c := tradeOff(advice, "What each limit does to TTFT",
+	c := tradeOff(curve, "What each "+each+" does to TTFT",
 		"A larger limit admits more requests, and each waits longer.", ttftAxis)
-	c.Add(byLimit(advice, "p99", chart.Blue, func(p plan.LimitPoint) float64 { return known(p.TTFTP99S) }))
-	c.Add(byLimit(advice, "p50", chart.Grey, func(p plan.LimitPoint) float64 { return known(p.TTFTP50S) }))
-	overload := byLimit(advice, "p99 under sustained overload", chart.Orange,
+	c.Add(byLimit(curve, "p99", chart.Blue, func(p plan.LimitPoint) float64 { return known(p.TTFTP99S) }))
+	c.Add(byLimit(curve, "p50", chart.Grey, func(p plan.LimitPoint) float64 { return known(p.TTFTP50S) }))
+	overload := byLimit(curve, "p99 under sustained overload", chart.Orange,
 		func(p plan.LimitPoint) float64 { return known(p.OverloadTTFTP99S) })
 	overload.Dashed = true
 	c.Add(overload)
-	addBound(c, advice, g)
+	addBound(c, curve, q, g)
 
 	slowest := 0.0
-	for _, p := range advice.TradeOff {
+	for _, p := range curve.Points {
 		slowest = max(slowest, p.TTFTP99S, p.OverloadTTFTP99S, p.BoundS)
 	}
 	if g.ttft > 0 && slowest > logAbove*g.ttft {
 		c.Y = logTTFTAxis
 	}
-	c.Marks = append(c.Marks, g.ttftMarks(max(slowest, advice.Queue.TargetS))...)
+	c.Marks = append(c.Marks, g.ttftMarks(max(slowest, q.TargetS))...)
 	return c
 }
 
 // addBound draws what a limit must keep under its target to hold in overload.
-func addBound(c *chart.Chart, advice *plan.Advice, g Goals) {
-	q := &advice.Queue
-	bound := byLimit(advice, "the bound on "+q.Target, chart.Black,
+func addBound(c *chart.Chart, curve *plan.LimitCurve, q *plan.Queue, g Goals) {
+	bound := byLimit(curve, "the bound on "+q.Target, chart.Black,
 		func(p plan.LimitPoint) float64 { return known(p.BoundS) })
 	if len(bound.Points) == 0 {
 		return
@@ -106,14 +118,14 @@ func addBound(c *chart.Chart, advice *plan.Advice, g Goals) {
 	}
 }
 
-func sharesByLimit(advice *plan.Advice, g Goals) *chart.Chart {
-	c := tradeOff(advice, "What each limit does to rejections",
+func sharesByLimit(curve *plan.LimitCurve, each string, g Goals) *chart.Chart {
+	c := tradeOff(curve, "What each "+each+" does to rejections",
 		"A smaller limit turns more attempts away. Goodput is the share of requests served within the targets.",
 		chart.Axis{Name: "share (%)", Reach: 100})
-	c.Add(byLimit(advice, "rejected", chart.Red, func(p plan.LimitPoint) float64 { return 100 * p.RejectedRate }))
-	c.Add(byLimit(advice, "abandoned", chart.Purple, func(p plan.LimitPoint) float64 { return 100 * p.AbandonedRate }))
-	c.Add(byLimit(advice, "goodput", chart.Blue, func(p plan.LimitPoint) float64 { return 100 * p.Goodput }))
-	overload := byLimit(advice, "goodput under sustained overload", chart.Orange,
+	c.Add(byLimit(curve, "rejected", chart.Red, func(p plan.LimitPoint) float64 { return 100 * p.RejectedRate }))
+	c.Add(byLimit(curve, "abandoned", chart.Purple, func(p plan.LimitPoint) float64 { return 100 * p.AbandonedRate }))
+	c.Add(byLimit(curve, "goodput", chart.Blue, func(p plan.LimitPoint) float64 { return 100 * p.Goodput }))
+	overload := byLimit(curve, "goodput under sustained overload", chart.Orange,
 		func(p plan.LimitPoint) float64 { return 100 * p.OverloadGoodput })
 	overload.Dashed = true
 	c.Add(overload)

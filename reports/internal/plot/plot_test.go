@@ -76,4 +76,18 @@ func TestHeatMapIsCutThroughTheCheapestPoint(t *testing.T) {
 	}
 }
 
+func TestDarkerIsWorseOnEveryHeatMap(t *testing.T) {
+	sweep := fixture.GridSweep(
+		plan.Axis{Key: "a", Values: []string{"1", "2"}}, plan.Axis{Key: "b", Values: []string{"1", "2"}})
+	for i := range sweep.Points {
+		sweep.Points[i].MeetsSLO, sweep.Points[i].Goodput = false, 1-float64(i)/4
+	}
+	for _, m := range []*metric.Metric{metric.TTFTP99, metric.Goodput} {
+		cells := NewGrid(sweep, Goals{}).heatMap(m, 0, 1).Cells
+		if best, worst := cells[0].Shade, cells[3].Shade; best != chart.LightestShade || worst != chart.DarkestShade {
+			t.Errorf("%s: the best has shade %d and the worst %d", m.Name, best, worst)
+		}
+	}
+}
+
 func backlogOf(requests []record.Request) backlog { return newBacklog(&record.Run{Requests: requests}) }

@@ -95,7 +95,7 @@ func (t *timeline) unqueuedTTFT() func(*record.Request) float64 {
 }
 
 func (t *timeline) ttftSplit() *chart.Chart {
-	c := t.lane("Where the TTFT went", "mean, s")
+	c := t.lane("Where the TTFT went", "seconds, as a mean")
 	add := func(name string, ink chart.Colour, of func(Split) float64) {
 		bars := t.perBin(func(b *bin) float64 { return b.split.mean(of(b.split)) })
 		if slices.ContainsFunc(bars, isAboveZero) {

@@ -87,7 +87,7 @@ func (t *timeline) caption(banded bool, lacking []string) string {
 			"and counts loading from the cache as prefill."
 	}
 	if len(lacking) > 0 {
-		words += " This run has nothing to draw for: " + text.List(lacking) + "."
+		words += " There is nothing to draw for " + text.List(lacking) + "."
 	}
 	return words
 }
@@ -104,7 +104,7 @@ func (t *timeline) perBin(of func(*bin) float64) []chart.Point {
 }
 
 func (t *timeline) arrivals() *chart.Chart {
-	c := t.lane("Arrivals", "a second")
+	c := t.lane("Arrivals", "attempts a second")
 	sent := t.perBin(func(b *bin) float64 { return float64(b.sent) / t.width.Seconds() })
 	started := t.perBin(func(b *bin) float64 { return float64(b.started) / t.width.Seconds() })
 	c.Add(chart.Series{Name: "sent", Kind: chart.Bars, Colour: chart.Blue, Points: sent})
@@ -125,7 +125,7 @@ func (t *timeline) hitRate() *chart.Chart {
 var lossInks = [...]chart.Colour{record.Rejected: chart.Red, record.Abandoned: chart.Purple, record.Failed: chart.Grey}
 
 func (t *timeline) losses() *chart.Chart {
-	c := t.lane("Rejections and other losses", "attempts in each "+units.Duration(t.width))
+	c := t.lane("Rejections", "and other losses, in each "+units.Duration(t.width))
 	c.Y.Whole = true
 	for outcome := record.Rejected; outcome <= record.Failed; outcome++ {
 		total := 0

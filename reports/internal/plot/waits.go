@@ -16,7 +16,7 @@ func thinnedNote(n, limit int) string {
 }
 
 func (t *timeline) ttftByTime() *chart.Chart {
-	c := t.lane("TTFT against time", "s")
+	c := t.lane("TTFT against time", "seconds")
 	t.addWaits(c, func(r *record.Request, _ int32) float64 { return t.clock.read(t.placeOf(r)) })
 	return c
 }

@@ -1,6 +1,7 @@
 // Draws each chart with ECharts in place of its SVG, which stays for print and if anything fails.
 
 const number = (v) => v.toLocaleString("en-US", { maximumSignificantDigits: 4 });
+const themed = (name) => getComputedStyle(document.documentElement).getPropertyValue(name).trim();
 
 // Plot is one chart. Options name their colours as CSS variables, so that they follow the theme.
 class Plot {
@@ -25,7 +26,6 @@ class Plot {
   }
 
   read() {
-    const themed = (name) => getComputedStyle(document.documentElement).getPropertyValue(name).trim();
     const revive = (key, value) => (/color$/i.test(key) && /^--/.test(value) ? themed(value) : value);
     const o = JSON.parse(this.figure.querySelector("script").textContent, revive);
     const [x, y] = [o.xAxis[0], o.yAxis[0]];
@@ -60,8 +60,22 @@ class Plot {
     }
     const o = this.read();
     o.series = o.series.filter((_, i) => this.isShown(i));
-    Object.assign(o.xAxis[0], this.group.zoom);
+    if (this.group.zoom) this.narrow(o);
     this.chart.setOption(o, true);
+  }
+
+  // ECharts lets a bar reach past the ends of a zoomed axis, so the margins are painted over, under their labels.
+  narrow(o) {
+    const [x, y, { left, right }] = [o.xAxis[0], o.yAxis[0], o.grid[0]];
+    const margin = (side, width) => ({
+      type: "rect", [side]: 0, z: 4, silent: true,
+      shape: { width: Number(width), height: this.host.clientHeight }, style: { fill: themed("--card") },
+    });
+    o.graphic = [margin("left", left), margin("right", right)];
+    Object.assign(x, this.group.zoom);
+    x.z = y.z = 5;
+    x.axisLabel.showMinLabel = x.axisLabel.showMaxLabel = false;
+    y.splitLine.lineStyle.opacity = 0.5; // they now lie over the data
   }
 
   pixelOf(x) {
@@ -81,19 +95,21 @@ class Plot {
       if (this.x.data) values = within(0);
       else if (series.type === "bar") values = within(((points[1]?.[0] ?? Infinity) - points[0][0]) / 2).slice(0, 1);
       else if (series.type === "scatter") values = within(near).sort((a, b) => b - a).slice(0, 1);
-      else values = onLine(points, x);
+      else values = onLine(points, x, 5 * near);
       lines.push(`${series.name}: ${values.map(number).join(" to ") || "none"}`);
     });
     return lines;
   }
 }
 
-// onLine is the height of a line at x, in a list that is empty if it has a gap there.
-function onLine(points, x) {
+// onLine is the height of a line at x, in a list that is empty if it has a gap there. Between two points that are
+// close, it is that of the nearer, which was really seen.
+function onLine(points, x, close) {
   const next = points.findIndex((p) => p[0] >= x);
   const [a, b] = next < 0 ? [points.at(-1), points.at(-1)] : [points[Math.max(next - 1, 0)], points[next]];
   if (a[1] === null || b[1] === null) return [];
-  return [a[0] === b[0] ? b[1] : a[1] + ((b[1] - a[1]) * (x - a[0])) / (b[0] - a[0])];
+  if (b[0] - a[0] <= close) return [x - a[0] < b[0] - x ? a[1] : b[1]];
+  return [a[1] + ((b[1] - a[1]) * (x - a[0])) / (b[0] - a[0])];
 }
 
 // Group is the plots along one axis: a timeline's lanes, or one chart. They share a zoom and a tooltip.
@@ -104,6 +120,7 @@ class Group {
     this.tip = make("div", { className: "tip", role: "status", hidden: true });
     document.body.append(this.tip);
     for (const plot of this.plots) this.listen(plot);
+    this.draw();
   }
 
   get range() {

@@ -35,7 +35,8 @@ function spread(whatIf, control, limit) {
   return [...new Set([...picked, whatIf.point.at[control]])].sort((a, b) => a - b);
 }
 
-// painter gives blue to a point that meets the SLO, and to any other an orange that is darker the worse it is.
+// painter gives blue to a point that meets the SLO, and grey to one that was not judged. Any other has an orange that
+// is darker the worse it is.
 function painter(whatIf, points) {
   const sign = whatIf.columns[whatIf.column].higher ? -1 : 1;
   const known = points.map((point) => point?.values[whatIf.column] ?? null).filter((value) => value !== null);
@@ -51,14 +52,15 @@ function painter(whatIf, points) {
     }
     if (value === null) return element;
     const badness = worst > best ? (sign * value - best) / (worst - best) : 0;
-    element.style.background = point.met ? met : oranges[Math.min(Math.floor(badness * oranges.length), oranges.length - 1)];
+    const orange = oranges[Math.min(Math.floor(badness * oranges.length), oranges.length - 1)];
+    element.style.background = point.met ? met : point.open ? "#c9ced4" : orange;
     element.classList.add("painted");
     return element;
   };
 }
 
-// room says how many labels of about so many pixels fit across a part of the page.
-const room = (pixels, part = 1) => Math.max(Math.floor((part * Math.min(innerWidth, 1100) - 130) / pixels), 2);
+// room says how many labels of about so many pixels fit across a chart.
+const room = (pixels) => Math.max(Math.floor((document.getElementById("charts").clientWidth - 30) / pixels) - 1, 2);
 
 function heatMap(whatIf, x, y) {
   const [across, up] = [spread(whatIf, x, room(62)), spread(whatIf, y, 12).reverse()];
@@ -75,7 +77,7 @@ function heatMap(whatIf, x, y) {
 
 function bars(whatIf, control) {
   const column = whatIf.columns[whatIf.column];
-  const values = spread(whatIf, control, room(52, innerWidth > 1000 ? 0.56 : 1));
+  const values = spread(whatIf, control, room(58));
   const points = values.map((value) => whatIf.beside({ [control]: value }));
   const highest = Math.max(...points.map((point) => point?.values[whatIf.column] ?? 0));
   const aimed = column.target !== null && column.target <= 4 * highest;
@@ -93,7 +95,8 @@ function bars(whatIf, control) {
     title += `, with its target of ${column.targetText}`;
   }
   const labels = values.map((value) => cell("span", whatIf.controls[control].values[value]));
-  return make("figure", {}, make("h3", {}, title), plot, make("div", { className: "ticks" }, ...labels));
+  const className = values.length > room(58) / 2 ? "wide" : "";
+  return make("figure", { className }, make("h3", {}, title), plot, make("div", { className: "ticks" }, ...labels));
 }
 
 function chartsView(whatIf) {
@@ -108,10 +111,11 @@ function chartsView(whatIf) {
   whatIf.listeners.push(draw);
   addEventListener("resize", draw);
   const legend =
-    "Blue with ✓ meets the SLO, and darker orange is worse. The point shown has a solid outline, and a pinned one a " +
-    "dashed outline. Other keys are as in the controls. Click a point to show it.";
-  return make("div", { hidden: whatIf.varied.length === 0 },
-    make("label", { className: "tools" }, "Chart ", chosen), cell("p", legend, "muted"), grid);
+    "Blue with ✓ meets the SLO, darker orange is worse, and grey was not judged. The point shown has a solid outline, " +
+    "and a pinned one a dashed outline. Click a point to show it.";
+  const view = make("div", { id: "charts", hidden: whatIf.varied.length === 0 });
+  view.append(make("label", { className: "tools" }, "Chart ", chosen), grid, cell("p", legend, "muted"));
+  return view;
 }
 
 // tableView lists the points, the best first. Its first column shows one.
@@ -171,6 +175,5 @@ function tableView(whatIf) {
   const table = make("table", { className: "stacks points" }, make("thead", {}, make("tr", {}, ...heads)), body);
   const tools = make("p", { className: "tools" },
     make("label", {}, "Filter ", filter), make("label", {}, onlyMet, " only those that meet the SLO"), count);
-  return make("div", { className: "card" },
-    make("h3", {}, "The points, best first"), tools, make("div", { className: "scroll" }, table), more);
+  return make("div", { className: "card" }, tools, make("div", { className: "scroll" }, table), more);
 }

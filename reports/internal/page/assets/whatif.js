@@ -140,7 +140,8 @@ async function startWhatIf(packed) {
   const json = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
   const whatIf = new WhatIf(await new Response(json).json());
   addControls(whatIf, document.getElementById("controls"));
-  document.getElementById("views").replaceChildren(chartsView(whatIf), tableView(whatIf));
+  document.querySelector(".opening").append(chartsView(whatIf)); // beside the controls
+  document.getElementById("views").replaceChildren(tableView(whatIf));
   addEventListener("hashchange", () => whatIf.follow());
   whatIf.follow();
   document.documentElement.classList.add("steered");
