@@ -17,8 +17,8 @@ type Page = page.Page
 // replays it, and the result of its Gate.
 type RunResult = page.RunResult
 
-// WriteHTML writes the page as one file that needs no other. It holds each chart twice: as SVG, and
-// as data for ECharts, which redraws it interactively where scripts run.
+// WriteHTML writes the page as one file that needs no other. It holds its charts as SVG, and as data that
+// scripts redraw interactively. A Plan or an Observation is simulated again, for its timeline.
 func WriteHTML(w io.Writer, p Page) error { return WriteHTMLContext(context.Background(), w, p) }
 
 // WriteHTMLContext is [WriteHTML], but if ctx ends while the page is being worked out, it writes nothing and returns

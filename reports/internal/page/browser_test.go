@@ -127,12 +127,13 @@ func TestBrowserFirstScreens(t *testing.T) {
 func (b *browser) copied(button string, byKey bool) string {
 	b.Helper()
 	b.eval(`addEventListener("copy", e => window.copied = e.clipboardData.getData("text/plain"))`, nil)
+	b.eval(`addEventListener("click", e => window.label = e.target.textContent)`, nil) // which soon changes back
 	if byKey {
 		b.press(button, "Enter")
 	} else {
 		b.click(button)
 	}
-	b.want("document.activeElement.textContent", "Copied")
+	b.want("window.label", "Copied")
 	return b.text("window.copied")
 }
 
@@ -208,7 +209,8 @@ func TestBrowserTimeline(t *testing.T) {
 	r.read("every chart", fullPage(markup), func(view) {
 		r.eval(`new Promise(done => { $$("details").forEach(d => d.open = true);
 			requestAnimationFrame(() => requestAnimationFrame(done)) })`, nil)
-		r.wantTrue(`$$(".live").length > 15 && $$(".live").every(e => e.querySelector("path") && e.querySelector("text"))`)
+		r.wantTrue(`$$(".live").length > 15`)
+		r.wantTrue(`$$(".live").every(e => e.querySelector("path") && e.querySelector("text"))`)
 		r.wantTrue(`$$(".scroll").every(table => innerWidth > 500 || table.scrollWidth <= table.clientWidth + 1)`)
 		r.wantTrue(`!$("img")`)
 	})

@@ -89,6 +89,8 @@ func (d diagnosis) ofWaits() string {
 	switch {
 	case !d.timed || d.Worst.Total() == 0:
 		return ""
+	case d.summary.Buffered():
+		return "Replies were held back or not streamed, so a TTFT here is that of a whole reply, and shows no cause."
 	case d.queued():
 		return fmt.Sprintf("%s Up to %s waited, and at worst %s of the time to a first token was spent in the queue.",
 			d.ofDemand(), text.Figure(d.MostWaiting), units.Share(d.waitingShare()))
@@ -96,7 +98,7 @@ func (d diagnosis) ofWaits() string {
 		return "Queueing was not the cause of the longest waits: they went on loading prompts from the host cache."
 	}
 	return fmt.Sprintf("At most %s waited at once. The slowest stretch had a mean TTFT of %s, "+
-		"which went mostly on reading the prompts and not on queueing.",
+		"which went mostly on the requests' own work, such as prefill, and not on queueing.",
 		text.CountOf(int(d.MostWaiting), "request"), text.Seconds(d.Worst.MeanTTFT()))
 }
 

@@ -194,7 +194,8 @@ func (b *browser) eval(expression string, value any) {
 		Result           struct{ Value json.RawMessage }
 		ExceptionDetails json.RawMessage
 	}
-	expression = `(($, $$) => (` + expression + `))(s => document.querySelector(s), s => [...document.querySelectorAll(s)])`
+	expression = `(($, $$) => (` + expression + `))` +
+		`(s => document.querySelector(s), s => [...document.querySelectorAll(s)])`
 	b.call("Runtime.evaluate", object{"expression": expression, "returnByValue": true, "awaitPromise": true}, &reply)
 	if reply.ExceptionDetails != nil {
 		b.Fatalf("%s: %s", expression, reply.ExceptionDetails)

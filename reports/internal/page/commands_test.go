@@ -17,10 +17,10 @@ func TestFlagsThatAreSetAreChangedOrLeftOut(t *testing.T) {
 		"In the server's environment, change SGLANG_REQ_WAITING_TIMEOUT from 9 to 3",
 		[]string{"SGLANG_REQ_WAITING_TIMEOUT=3"},
 	}
-	for i, want := range [][]commandBlock{
-		{{"In the server's command line, change --hicache-size from 20 to 40", []string{"--hicache-size 40"}}, add, timeout},
-		{add, timeout, {"Remove from the server's command line", []string{"--enable-hierarchical-cache --hicache-size"}}},
-	} {
+	const line = "the server's command line"
+	resize := commandBlock{"In " + line + ", change --hicache-size from 20 to 40", []string{"--hicache-size 40"}}
+	remove := commandBlock{"Remove from " + line, []string{"--enable-hierarchical-cache --hicache-size"}}
+	for i, want := range [][]commandBlock{{resize, add, timeout}, {add, timeout, remove}} {
 		if diff := cmp.Diff(want, flagBlocks(sweep.Points[i].Explanation.Flags)); diff != "" {
 			t.Errorf("at %v:\n%s", sweep.Points[i].Set, diff)
 		}

@@ -110,12 +110,13 @@ func (p *Page) addResults(ctx context.Context, d *document, runs []run) (err err
 	case p.Plan != nil:
 		present := simulate(ctx, p.Scenario, p.Deployment)
 		d.open(p.planVerdict(present))
-		d.addPlan(p.Plan, goals, false)
 		err = d.addSimulated(ctx, section{Title: "What happens now"}, present)
 		if err == nil && present != nil && len(p.Plan.Set) > 0 {
 			advised, _ := p.Deployment.With(p.Plan.Set...) // nil if they were not made for each other
-			err = d.addSimulated(ctx, section{Title: "What happens with the advice"}, simulate(ctx, p.Scenario, advised))
+			after := section{Title: "What happens with the advice", Folded: true}
+			err = d.addSimulated(ctx, after, simulate(ctx, p.Scenario, advised))
 		}
+		d.addPlan(p.Plan, goals, false)
 	}
 	if o := p.Observation; o != nil && err == nil {
 		replay := simulate(ctx, o.Traffic, o.Deployment)

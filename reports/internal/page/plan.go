@@ -29,7 +29,9 @@ func (p *Page) planVerdict(present *plot.Run) verdict {
 		v.Tone, v.Status = toneWary, "Advice: the targets could not be judged"
 	}
 	v.Headline, v.Sentences = firstSentence(standingOf(a))
-	v.Why.say("As it is now, " + whatUsersGot(&a.Current))
+	v.Sentences = append(v.Sentences, fmt.Sprintf(
+		"As it is now, %s of requests are served in time, and 99%% of the answers start within %s.",
+		units.Share(a.Current.Final.Goodput), text.Seconds(a.Current.TTFT.P99)))
 	if present != nil {
 		v.Why.say(diagnose(present).causes()...)
 	}

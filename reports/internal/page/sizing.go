@@ -39,7 +39,9 @@ func (d *document) addSizing(sizing *fleet.Sizing, given *model.Deployment, goal
 		s.growth = choices[0].Growth
 		w := s.whatIf(choices)
 		v = w.Points[0].verdict
-		d.addWhatIf(section{Title: "The fleets that were tried", Intro: "All figures in this part are predictions."}, w)
+		tried := section{Title: "The fleets that were tried", Intro: "All figures in this part are predictions."}
+		tried.addCharts(plot.Growth(sizing.Growth))
+		d.addWhatIf(tried, w)
 	}
 	d.addAutoscaler(sizing.Autoscaler)
 

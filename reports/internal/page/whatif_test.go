@@ -114,7 +114,7 @@ func TestBrowserSize(t *testing.T) {
 		r.press(controlOf("growth"), "ArrowDown")
 		r.want(verdictText, "To serve a growth of 2 takes", "--set growth=2")
 		r.press(controlOf("prefill.tokens_per_s"), "ArrowLeft")
-		r.want(verdictText, "To serve this load takes 3 GPUs", "3 times as much as the best", "2 GPUs more")
+		r.want(verdictText, "To serve this load takes 3 GPUs", "A smaller fleet would miss", "2 GPUs more")
 		r.want(`$("#controls output").innerText`, "other controls moved too")
 		r.press(controlOf("prefill.tokens_per_s"), "Home")
 		r.want(`$(".verdict.bad").innerText`, "No fleet with prefill.tokens_per_s=500", "Even with an idle replica")

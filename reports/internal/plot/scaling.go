@@ -7,6 +7,28 @@ import (
 	"github.com/spillway-llm/spillway/reports/internal/chart"
 )
 
+// Growth draws the GPUs that more users take, for a reader without the controls.
+func Growth(points []fleet.GrowthPoint) *chart.Chart {
+	c := &chart.Chart{
+		Title: "GPUs against growth", Still: true,
+		X: chart.Axis{Name: "growth"}, Y: chart.Axis{Name: "GPUs", Whole: true},
+	}
+	simulated := chart.Series{Name: "simulated", Kind: chart.Dotted, Colour: chart.Blue}
+	scaled := chart.Series{Name: "in proportion, not simulated", Kind: chart.Dots, Colour: chart.Grey}
+	for _, p := range points {
+		switch at := chart.At(p.Growth, float64(p.GPUs)); {
+		case p.Replicas == 0:
+		case p.Simulated:
+			simulated.Points = append(simulated.Points, at)
+		default:
+			scaled.Points = append(scaled.Points, at)
+		}
+	}
+	c.Add(simulated)
+	c.Add(scaled)
+	return c
+}
+
 // Scaling draws the demand, and the replicas and the goodput under each way to scale, as lanes.
 func Scaling(a *fleet.Autoscaler) []*chart.Chart {
 	c := clockUntil(time.Duration(a.Fixed.Predicted.Duration * float64(time.Second)))

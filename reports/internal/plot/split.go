@@ -33,13 +33,14 @@ func splitOf(s record.Sample) Split {
 }
 
 // splitTTFTs gives each bin the TTFTs of its attempts. A prediction knows the mean prefill and cache load of those
-// that were sent in each bin. For a measurement, prefill is estimated. The rest is waiting.
+// that were sent between two samples. For a measurement, prefill is estimated. The rest is waiting.
 func (t *timeline) splitTTFTs() {
-	simulated := make([]Split, len(t.bins))
-	var whole Split
+	var starts []time.Duration
+	var simulated []Split
 	for _, s := range t.run.Samples {
-		simulated[t.binAt(s.At)].add(splitOf(s))
-		whole.add(splitOf(s))
+		if split := splitOf(s); split.Attempts > 0 {
+			starts, simulated = append(starts, s.At), append(simulated, split)
+		}
 	}
 	prefillOf := t.unqueuedTTFT()
 	for _, r := range t.run.All() {
@@ -48,10 +49,8 @@ func (t *timeline) splitTTFTs() {
 		}
 		ttft := r.TTFT.Seconds()
 		one := Split{Attempts: 1, Prefill: min(prefillOf(r), ttft)}
-		if known := simulated[t.binAt(r.Sent)]; whole.Attempts > 0 {
-			if known.Attempts == 0 { // its sample began in the bin before
-				known = whole
-			}
+		if after, _ := slices.BinarySearch(starts, r.Sent+1); after > 0 {
+			known := simulated[after-1]
 			one.Prefill, one.CacheLoad = known.mean(known.Prefill), known.mean(known.CacheLoad)
 		}
 		one.Waiting = ttft - one.Prefill - one.CacheLoad

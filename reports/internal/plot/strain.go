@@ -25,7 +25,7 @@ type Strain struct {
 }
 
 // A queue is gone under the first of these shares of its peak, and near the peak over the second.
-const gone, near = 0.05, 0.8
+const gone, near = 0.05, 0.95
 
 // Strain is false for a run with no send times, or in which nothing waited.
 func (r *Run) Strain() (s Strain, known bool) {

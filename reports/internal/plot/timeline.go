@@ -116,7 +116,8 @@ func (t *timeline) hitRate() *chart.Chart {
 	c := t.lane("Hit rate", "% of prompt tokens")
 	c.Y.Reach = 100
 	rates := t.perBin(func(b *bin) float64 { return 100 * float64(b.cached) / float64(b.prompt) }) // NaN for none
-	if rates = slices.DeleteFunc(rates, func(p chart.Point) bool { return math.IsNaN(p.Y) }); t.run.Summary.HitRate > 0 {
+	rates = slices.DeleteFunc(rates, func(p chart.Point) bool { return math.IsNaN(p.Y) })
+	if t.run.Summary.HitRate > 0 {
 		c.Add(chart.Series{Name: t.run.Origin(), Kind: chart.Area, Colour: chart.Blue, Points: rates})
 	}
 	return c

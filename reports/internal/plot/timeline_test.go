@@ -68,11 +68,14 @@ func TestOnlyStretchesThatMissAreMarked(t *testing.T) {
 
 func TestAPredictionSplitsItsTTFTAndShowsItsKV(t *testing.T) {
 	// Two prefixes take turns on a GPU that holds one, so all but their first requests load 4,000 tokens.
-	const scenario = `
-streams:
-  - {arrivals: {size: 1, every: 20s, count: 5}, prefix: {tokens: 4000}, prompt_tokens: 500, output_tokens: 1}
-  - {arrivals: {size: 1, every: 20s, count: 5, start: 10s}, prefix: {tokens: 4000}, prompt_tokens: 500, output_tokens: 1}`
-	s, _ := scenarios.Parse("s.yaml", []byte(scenario))
+	const sizes = "prefix: {tokens: 4000}, prompt_tokens: 500, output_tokens: 1"
+	const scenario = `streams:
+  - {arrivals: {type: constant, rate: 0.05, count: 5}, ` + sizes + `}
+  - {arrivals: {type: constant, rate: 0.05, count: 5, start: 10s}, ` + sizes + `}`
+	s, err := scenarios.Parse("s.yaml", []byte(scenario))
+	if err != nil {
+		t.Fatal(err)
+	}
 	d, err := model.LoadDeployment("", "prefill.tokens_per_s=1000", "kv.device_tokens=4600", "hicache.tokens=50000",
 		"hicache.load_tokens_per_s=8000")
 	if err != nil {
