@@ -8,6 +8,7 @@ import (
 
 	"github.com/spillway-llm/spillway/internal/units"
 	"github.com/spillway-llm/spillway/model/plan"
+	"github.com/spillway-llm/spillway/model/slo"
 	"github.com/spillway-llm/spillway/reports/internal/metric"
 	"github.com/spillway-llm/spillway/reports/internal/plot"
 	"github.com/spillway-llm/spillway/reports/internal/text"
@@ -30,8 +31,8 @@ func (p *Page) planVerdict(present *plot.Run) verdict {
 	}
 	v.Headline, v.Sentences = firstSentence(standingOf(a))
 	v.Sentences = append(v.Sentences, fmt.Sprintf(
-		"As it is now, %s of requests are served in time, and 99%% of the answers start within %s.",
-		units.Share(a.Current.Final.Goodput), text.Seconds(a.Current.TTFT.P99)))
+		"As it is now, %s of requests are %s, and 99%% of the answers start within %s.",
+		units.Share(a.Current.Final.Goodput), p.served(), text.Seconds(a.Current.TTFT.P99)))
 	if present != nil {
 		v.Why.say(diagnose(present).causes()...)
 	}
@@ -48,6 +49,8 @@ func (p *Page) planVerdict(present *plot.Run) verdict {
 	return v
 }
 
+func (p *Page) served() string { return servedIf(p.Scenario == nil || slo.Any(p.Scenario)) }
+
 // standingOf says whether the SLO can be met. An advice that was read from JSON has only its whole verdict.
 func standingOf(a *plan.Advice) string { return cmp.Or(a.Story.Standing, a.Verdict) }
 
@@ -63,14 +66,14 @@ func (p *Page) advise(v *verdict) {
 			v.Change.say("Short of that, these settings do best.")
 		}
 	}
-	v.Gain.say(gainOver(&a.Current, &a.Predicted))
+	v.Gain.say(gainOver(&a.Current, &a.Predicted, p.served()))
 	if now, advised := a.CurrentHeadroom, a.Headroom; advised.MaxLoad > now.MaxLoad {
 		v.Gain.say(fmt.Sprintf("The targets hold up to a load of %s, against %s now.",
 			text.AtLeast(advised.LoadOpen, text.Figure(advised.MaxLoad)), text.Figure(now.MaxLoad)))
 	}
 	if len(a.Set) > 0 && a.Overload.Requests > 0 {
-		v.Gain.say(fmt.Sprintf("In a long overload %s are served in time, against %s now.",
-			units.Share(a.Overload.Final.Goodput), units.Share(a.CurrentOverload.Final.Goodput)))
+		v.Gain.say(fmt.Sprintf("In a long overload %s are %s, against %s now.",
+			units.Share(a.Overload.Final.Goodput), p.served(), units.Share(a.CurrentOverload.Final.Goodput)))
 	}
 	v.Gain.say(a.Story.InOverload)
 

@@ -105,7 +105,7 @@ func (r run) suggest(v *verdict, fleet bill) {
 		v.Change.say("The run has no targets, so nothing was judged. Add some, such as --set slo.ttft_p99=5s.")
 	case r.gate != nil && r.gate.Passed:
 		v.Change.say("Nothing, at this load.")
-		v.Gain.say(gainOver(nil, s))
+		v.Gain.say(gainOver(nil, s, servedInTime))
 	case !r.failed():
 		v.Change.say("Make a run that can be judged, as said above.")
 	case diagnose(r.Run).erred():

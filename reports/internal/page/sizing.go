@@ -220,9 +220,9 @@ func (s sizer) describe(v *verdict, c fleet.Choice) {
 	}
 	v.Sentences, v.Figures = []string{whatUsersGot(&o.Predicted)}, keyFigures(&o.Predicted, s.goals, ", predicted")
 	if c.Growth == s.growth {
-		v.Gain.say(gainOver(s.Present.Predicted, &o.Predicted))
+		v.Gain.say(gainOver(s.Present.Predicted, &o.Predicted, servedInTime))
 	} else {
-		v.Gain.say(gainOver(nil, &o.Predicted))
+		v.Gain.say(gainOver(nil, &o.Predicted, servedInTime))
 	}
 	switch {
 	case o.Confirmed.Draws > 0:

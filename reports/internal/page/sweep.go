@@ -64,7 +64,7 @@ func (s sweeper) standing() string {
 	tried := text.CountOf(len(s.Points), "combination")
 	switch {
 	case !s.HasSLO:
-		return "The scenario sets no targets, so none of the " + tried + " tried is marked as good enough."
+		return "The scenario sets no targets, so no point is marked as good enough."
 	case s.met > 0:
 		return fmt.Sprintf("The targets are met by %s of %s tried.", units.Count(s.met), tried)
 	case metric.Unmeasured(s.Sweep):
@@ -94,7 +94,7 @@ func (s sweeper) verdict(p *plan.Point, sets []string, best bool) verdict {
 	v.Change.say(s.resizing(p)...)
 	v.Change.apply(explanation.Flags)
 	v.Change.Commands = append(v.Change.Commands, overridesBlock(sets))
-	v.Gain.say(gainOver(explanation.Present, &p.Summary))
+	v.Gain.say(gainOver(explanation.Present, &p.Summary, servedIf(s.HasSLO)))
 	v.Trust.say(s.trust...)
 	v.Trust.say(gapsOf(s.given, s.Axes, &p.Summary)...)
 	switch {

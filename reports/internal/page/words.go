@@ -50,10 +50,23 @@ func inTime(s *record.Summary) int {
 	return int(math.Round(s.Final.Goodput * float64(s.Final.Requests)))
 }
 
-// gainOver counts the requests that are served in time, before a change and after it. Before may be nil.
-func gainOver(before, after *record.Summary) string {
-	words := fmt.Sprintf("%s of %s (%s) are served in time",
-		units.Count(inTime(after)), text.CountOf(after.Final.Requests, "request"), units.Share(after.Final.Goodput))
+// What goodput counts, with targets and without.
+const (
+	servedInTime = "served in time"
+	servedAtAll  = "served, however late"
+)
+
+func servedIf(hasSLO bool) string {
+	if hasSLO {
+		return servedInTime
+	}
+	return servedAtAll
+}
+
+// gainOver counts the requests that are so served, before a change and after it. Before may be nil.
+func gainOver(before, after *record.Summary, served string) string {
+	words := fmt.Sprintf("%s of %s (%s) are %s", units.Count(inTime(after)),
+		text.CountOf(after.Final.Requests, "request"), units.Share(after.Final.Goodput), served)
 	if before == nil {
 		return words + "."
 	}
