@@ -26,6 +26,7 @@ test: ## Run the tests; TESTFLAGS=-race adds the race detector
 	go test $(TESTFLAGS) ./...
 
 # Simulations are ten times slower under the detector, so of plan it runs only what covers each use of goroutines.
+race: export CGO_ENABLED := 1
 race: ## Run the tests of concurrent code under the race detector
 	go test -race -count=1 ./internal/... ./loadgen/... ./model/record/... ./scenarios/... \
 		-skip 'Calibrat|EachUnknownGets|SlowFits|Floods'

@@ -227,7 +227,7 @@ func TestBrowserShowsChartsOffline(t *testing.T) {
 		ink          string
 	}{
 		{"scripts on and ECharts out of reach", "", nil, desktop, chart.Blue.Light},
-		{"scripts off, dark and narrow", "sandbox", embeddedECharts(), view{390, 844, "dark"}, "#5aa7f5"},
+		{"scripts off, dark and narrow", "sandbox", embeddedECharts(), phone, "#5aa7f5"},
 		{"style sheets blocked too", "sandbox; default-src 'none'", embeddedECharts(), desktop, chart.Blue.Light},
 	} {
 		b.use(test.view)

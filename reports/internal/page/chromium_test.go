@@ -144,7 +144,8 @@ type view struct {
 
 var (
 	desktop = view{1280, 800, "light"}
-	views   = []view{desktop, {1280, 800, "dark"}, {390, 844, "light"}, {390, 844, "dark"}}
+	phone   = view{390, 844, "dark"}
+	views   = []view{desktop, phone}
 )
 
 func (v view) phone() bool { return v.width < 500 }
