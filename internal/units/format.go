@@ -51,6 +51,12 @@ func Share(f float64) string {
 	return decimals(f*100, 1) + "%"
 }
 
+// Seconds is Duration for a time in seconds.
+func Seconds(s float64) string { return Duration(time.Duration(s * float64(time.Second))) }
+
+// HoursInMonth turns a cost for an hour into one for a mean month.
+const HoursInMonth = 730
+
 // Money writes an amount in no currency: to the cent below a thousand, or to three figures below 1.
 func Money(f float64) string {
 	const whole = 999.995

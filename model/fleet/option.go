@@ -17,8 +17,7 @@ import (
 )
 
 const (
-	hoursInMonth = 730
-	million      = 1e6
+	million = 1e6
 
 	// intervalDraws is the fewest that have a 5th and a 95th percentile. They may cost up to intervalBudget requests.
 	intervalDraws  = 19
@@ -28,7 +27,7 @@ const (
 func billOf(d *deploy.Deployment) Bill {
 	return Bill{
 		GPUs: d.GPUs(), CostPerHour: variant.Money(d, d.CostPerHour()),
-		CostPerMonth: variant.Money(d, hoursInMonth*d.CostPerHour()),
+		CostPerMonth: variant.Money(d, units.HoursInMonth*d.CostPerHour()),
 	}
 }
 

@@ -28,6 +28,7 @@ type Sizing struct {
 	Autoscaler *Autoscaler      `json:"autoscaler"`
 	Warnings   []record.Warning `json:"warnings"`
 	// Choices are all that was considered, for a report in which the reader moves among them. Options come first.
+	// It is empty if there is no Best.
 	Choices []Choice `json:"-"`
 }
 

@@ -23,7 +23,7 @@ func (z *sizer) conclude(fleets []*fleet) *Sizing {
 	}
 	if len(fleets) == 0 {
 		r.Present, r.Warnings = z.present(0), append(r.Warnings, z.given.Warnings()...)
-		r.Verdict, r.Choices = z.whyNone(), z.choices(nil, nil, nil)
+		r.Verdict = z.whyNone()
 		return r
 	}
 	z.begin("sizing for growth")

@@ -104,7 +104,7 @@ func (f *findings) whyMissed(misses []slo.Finding) string {
 	return "No settings meet the whole SLO. With the best, " + strings.Join(clauses, ", and ") + "."
 }
 
-func seconds(s float64) string { return evaluate.InSeconds(s) }
+func seconds(s float64) string { return units.Seconds(s) }
 
 // about writes a count to two significant figures.
 func about(n float64) string {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"math"
-	"time"
 
 	"github.com/spillway-llm/spillway/internal/units"
 	"github.com/spillway-llm/spillway/model/record"
@@ -26,15 +25,14 @@ func Mismatch(measured, replayed *record.Summary, target float64) string {
 	slack := missOfTarget * cmp.Or(target, usualTarget)
 	differs := func(a, b float64) bool { return max(a, b) > missFactor*min(a, b) && math.Abs(a-b) > slack }
 	strays := func(a, b float64) bool { return math.Abs(a-b) > missShare }
-	seconds := func(s float64) string { return units.Duration(time.Duration(s * float64(time.Second))) }
 	for _, figure := range []struct {
 		name               string
 		replayed, measured float64
 		misses             func(a, b float64) bool
 		write              func(float64) string
 	}{
-		{"a p99 TTFT", replayed.TTFT.P99, measured.TTFT.P99, differs, seconds},
-		{"a mean TTFT", replayed.TTFT.Mean, measured.TTFT.Mean, differs, seconds},
+		{"a p99 TTFT", replayed.TTFT.P99, measured.TTFT.P99, differs, units.Seconds},
+		{"a mean TTFT", replayed.TTFT.Mean, measured.TTFT.Mean, differs, units.Seconds},
 		{"a rejected share", replayed.RejectedRate, measured.RejectedRate, strays, units.Share},
 		{"a goodput", replayed.Final.Goodput, measured.Final.Goodput, strays, units.Share},
 	} {

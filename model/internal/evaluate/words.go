@@ -3,7 +3,6 @@ package evaluate
 import (
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/spillway-llm/spillway/internal/units"
 	"github.com/spillway-llm/spillway/model/record"
@@ -61,7 +60,7 @@ func NameOf(t *slo.Target) string {
 func DescribeMiss(m slo.Finding, s *record.Summary) string {
 	value, bound, where := units.Share(m.Value), units.Share(m.Limit), InStream(m.Stream)
 	if m.Unit == slo.Seconds {
-		value, bound = InSeconds(m.Value), InSeconds(m.Limit)
+		value, bound = units.Seconds(m.Value), units.Seconds(m.Limit)
 	}
 	allowed := " (allowed: " + bound + ")"
 	if m.Implied {
@@ -98,6 +97,3 @@ func InStream(name string) string {
 	}
 	return " in stream " + name
 }
-
-// InSeconds writes a time that is in seconds.
-func InSeconds(s float64) string { return units.Duration(time.Duration(s * float64(time.Second))) }

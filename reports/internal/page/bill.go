@@ -10,10 +10,7 @@ import (
 	"github.com/spillway-llm/spillway/reports/internal/text"
 )
 
-const (
-	hoursInMonth = 730
-	unpriced     = "For the money, set price_per_gpu_hour."
-)
+const unpriced = "For the money, set price_per_gpu_hour."
 
 // bill is what a fleet takes. It has no GPUs if it is unknown, and costs nothing if it has no price.
 type bill struct {
@@ -35,7 +32,7 @@ func (b bill) String() string {
 		return text.CountOf(b.gpus, "GPU")
 	}
 	return fmt.Sprintf("%s at %s an hour, or %s a month",
-		text.CountOf(b.gpus, "GPU"), units.Money(b.perHour), units.Money(hoursInMonth*b.perHour))
+		text.CountOf(b.gpus, "GPU"), units.Money(b.perHour), units.Money(units.HoursInMonth*b.perHour))
 }
 
 // stated says what the fleet is, with nothing to compare it with.
@@ -65,7 +62,7 @@ func (b bill) against(now bill) []string {
 	if more := b.gpus - now.gpus; more != 0 {
 		changes = append(changes, text.CountOf(max(more, -more), "GPU")+moreIf(more > 0, " fewer"))
 	}
-	if more := hoursInMonth * (b.perHour - now.perHour); more != 0 && b.perHour > 0 && now.perHour > 0 {
+	if more := units.HoursInMonth * (b.perHour - now.perHour); more != 0 && b.perHour > 0 && now.perHour > 0 {
 		changes = append(changes, units.Money(math.Abs(more))+" a month"+moreIf(more > 0, " less"))
 	}
 	if len(changes) == 0 {

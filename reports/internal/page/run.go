@@ -31,19 +31,17 @@ func (p *Page) prepareRuns(ctx context.Context) (runs []run, err error) {
 	for i, result := range p.Runs {
 		s := p.scenarioOf(result.Run)
 		r := &plot.Run{
-			Run: result.Run, Prediction: result.Prediction, Goals: plot.GoalsOf(s), Targets: slo.Targets(s),
+			Run: result.Run, Prediction: result.Prediction,
 			Label: text.Shorten(cmp.Or(result.Label, result.Run.Name, "unnamed run"), longestLabel),
 			Dots:  min(mostDots, mostPageDots/min(len(p.Runs), mostDetailedRuns)),
 		}
 		if len(p.Runs) > 1 {
 			r.Number = i + 1
 		}
-		if r.Summary, err = result.Run.SummaryContext(ctx, r.Targets); err != nil {
+		if r.Summary, err = result.Run.SummaryContext(ctx, slo.Targets(s)); err != nil {
 			return nil, err
 		}
-		if slo.Any(s) {
-			r.Verdict = slo.Judge(s, &r.Summary)
-		}
+		r.HoldTo(s)
 		runs = append(runs, run{r, result.Gate, result.Path})
 	}
 	return runs, nil

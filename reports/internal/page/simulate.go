@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/spillway-llm/spillway/model"
-	"github.com/spillway-llm/spillway/model/slo"
 	"github.com/spillway-llm/spillway/reports/internal/plot"
 	"github.com/spillway-llm/spillway/scenarios"
 )
@@ -18,10 +17,8 @@ func simulate(ctx context.Context, s *scenarios.Scenario, d *model.Deployment) *
 	if err != nil {
 		return nil
 	}
-	r := &plot.Run{Run: p.Run, Summary: p.Summary, Goals: plot.GoalsOf(s), Targets: slo.Targets(s), Dots: mostDots}
-	if slo.Any(s) {
-		r.Verdict = slo.Judge(s, &r.Summary)
-	}
+	r := &plot.Run{Run: p.Run, Summary: p.Summary, Dots: mostDots}
+	r.HoldTo(s)
 	return r
 }
 

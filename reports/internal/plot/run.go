@@ -9,6 +9,7 @@ import (
 	"github.com/spillway-llm/spillway/model/slo"
 	"github.com/spillway-llm/spillway/reports/internal/chart"
 	"github.com/spillway-llm/spillway/reports/internal/text"
+	"github.com/spillway-llm/spillway/scenarios"
 )
 
 // Run is a run as a page shows it.
@@ -24,9 +25,17 @@ type Run struct {
 	Dots       int               // the most that one series may draw
 
 	// Only runs that are shown in detail need these, so they are worked out when first asked for.
-	ttfts []float64
-	queue *backlog
-	times *timeline
+	ttfts  []float64
+	queue  *backlog
+	times  *timeline
+	strain *Strain
+}
+
+// HoldTo gives the run the targets of s, and the verdict on its Summary, which must have been made with them.
+func (r *Run) HoldTo(s *scenarios.Scenario) {
+	if r.Goals, r.Targets = GoalsOf(s), slo.Targets(s); slo.Any(s) {
+		r.Verdict = slo.Judge(s, &r.Summary)
+	}
 }
 
 // Origin is "measured" or "predicted". An import counts as measured.

@@ -32,6 +32,13 @@ func (r *Run) Strain() (s Strain, known bool) {
 	if !r.timed() || len(r.backlog().depth) == 0 {
 		return s, false
 	}
+	if r.strain == nil {
+		r.strain = new(strainOf(r))
+	}
+	return *r.strain, true
+}
+
+func strainOf(r *Run) (s Strain) {
 	t, depth := r.timeline(), r.backlog().depth
 	for _, b := range t.bins {
 		if b.split.MeanTTFT() > s.Worst.MeanTTFT() {
@@ -56,7 +63,7 @@ func (r *Run) Strain() (s Strain, known bool) {
 	s.From, s.To = at(spell[0]), at(spell[high])
 	s.AtOnce = s.To-s.From < (drained-s.From)/burstParts
 	s.count(r, drained)
-	return s, true
+	return s
 }
 
 func peakOf(depth []chart.Point) float64 {

@@ -20,9 +20,8 @@ func prepared(t *testing.T, run *record.Run, scenario string) *Run {
 	if err != nil {
 		t.Fatal(err)
 	}
-	r := &Run{Run: run, Targets: slo.Targets(s), Dots: 100}
-	r.Summary = run.Summary(r.Targets)
-	r.Verdict = slo.Judge(s, &r.Summary)
+	r := &Run{Run: run, Summary: run.Summary(slo.Targets(s)), Dots: 100}
+	r.HoldTo(s)
 	return r
 }
 

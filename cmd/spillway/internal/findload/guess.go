@@ -7,7 +7,6 @@ import (
 	"math"
 	"slices"
 	"strconv"
-	"time"
 
 	"github.com/spillway-llm/spillway/internal/units"
 	"github.com/spillway-llm/spillway/model"
@@ -176,7 +175,7 @@ func ratioOf(f slo.Finding) float64 {
 
 func format(f slo.Finding, v float64) string {
 	if f.Unit == slo.Seconds {
-		return units.Duration(time.Duration(v * float64(time.Second)))
+		return units.Seconds(v)
 	}
 	return units.Share(v)
 }
