@@ -46,11 +46,12 @@ func trendSection(runs []*plot.Run) (s section, changes []string) {
 		s.addCharts(c)
 		changes = append(changes, found...)
 	}
+	s.addNotes("What changed", changes)
 	return s, changes
 }
 
 func comparisonVerdict(runs []run, changes []string) verdict {
-	const told = 3 // runs, or else changes; the table has them all
+	const told = 3 // runs, and changes; the sections have them all
 	v := verdict{Tone: toneNeutral, Headline: text.CountOf(len(runs), "run") + ", compared."}
 	v.Sentences = changes[:min(len(changes), told)]
 	var origins []string
